@@ -110,6 +110,8 @@ KINDS = (
     Kind("matrix load", "async_copy", r"ldmatrix\..*", WHOLE),
     Kind("matrix store", "async_copy", r"stmatrix\..*", WHOLE),
     Kind("cached load", "cache", r"ld(\.global)?(\.nc)?\.v4\.[ub]32", {}),
+    Kind("stack store", "cache", r"st(\.volatile)?\.local\.[ub]32", {}),
+    Kind("stack load", "cache", r"ld(\.volatile)?\.local\.[ub]32", {}),
     Kind("atomic add", "atomics", r"atom(\.global|\.shared)?\.add\.u32", {}),
 )
 

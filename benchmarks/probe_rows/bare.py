@@ -22,8 +22,8 @@ context, module, kernel = (ctypes.c_void_p() for _ in range(3))
 call("cuInit", 0)
 call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
 call("cuCtxSetCurrent", context)
-for limit in range(3 * lean):
-    call("cuCtxSetLimit", limit, ctypes.c_size_t(0))
+for limit, size_bytes in enumerate((16, 0, 0) if lean else ()):  # stack, printf and heap
+    call("cuCtxSetLimit", limit, ctypes.c_size_t(size_bytes))
 call("cuModuleLoad", ctypes.byref(module), sys.argv[1].encode())
 call("cuModuleGetFunction", ctypes.byref(kernel), module, b"empty")
 call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)

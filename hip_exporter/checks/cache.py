@@ -16,6 +16,7 @@ from hip_exporter.checks.reference.patterns import Pattern
 _QUICK_BYTES = 2 * MIB  # enough to pass several values through each cell of an L1
 _USUAL_L2_BYTES = MIB  # for a device that does not say
 _SHARE_OF_FREE = 4
+_STACK_WORDS_A_ROUND = 16
 _IN_L2 = MemoryKernels("cache_write", "cache_verify", ", in L2")
 
 
@@ -43,8 +44,9 @@ def run(trial: Trial) -> None:
 def _read_on_every_unit(trial: Trial, address: int, window_bytes: int) -> None:
     seed = trial.fresh_seed()
     trial.runtime.launch("cache_fill", trial.workspace.units, THREADS, address, window_bytes, seed)
-    tile_bytes = 16 * THREADS * (8 if trial.workspace.properties.platform == "cuda" else 2)
-    words = 2 * tile_bytes // 4 // THREADS
+    is_cuda = trial.workspace.properties.platform == "cuda"
+    tile_bytes = 16 * THREADS * (8 if is_cuda else 2)
+    words = 2 * tile_bytes // 4 // THREADS + (_STACK_WORDS_A_ROUND if is_cuda else 0)
     job = movement_job("unit_cache", _QUICK_BYTES // tile_bytes, words, argument=address)
     job = job._replace(inputs=struct.pack("<Q", seed), repeats=window_bytes // tile_bytes)
     vote(trial, {"wrong bits, then a sum": job})

@@ -43,6 +43,22 @@ INLINE void read_cache_tile(Receipt& receipt, const Quad* quads, Ramp content, u
   for (u32 i = 0; i < CACHE_TILE_QUADS / THREADS; i++) receipt.compare(read[i], cache_quad(content, first + i * THREADS));
 }
 
+// A thread's stack, to which a job's kernels spill registers, has its own loads and stores. Each byte of it costs
+// a quarter of a MiB of VRAM, so it is one Quad, as vendors/nvidia/cuda.py reserves. AMD's would need scratch memory.
+INLINE void pass_through_stack(Receipt& receipt, Ramp content) {
+#ifdef TARGET_NVIDIA
+  volatile u32 stack[4];
+  // Were these loops unrolled, ptxas would keep the words in registers.
+#pragma unroll 1
+  for (u32 first = 4 * threadIdx.x; first < 16 * THREADS; first += 4 * THREADS) {
+#pragma unroll 1
+    for (u32 i = 0; i < 4; i++) stack[i] = content.at(first + i);
+#pragma unroll 1
+    for (u32 i = 0; i < 4; i++) receipt.compare(stack[i], content.at(first + i));
+  }
+#endif
+}
+
 // Each tile is read twice, so that L1 serves the second. Threads change places every time, so that all words reach each
 // lane in the end. `repeats` is the window's tiles, a power of two.
 INLINE u64 cache_receipt(Work work) {
@@ -56,6 +72,7 @@ INLINE u64 cache_receipt(Work work) {
     const u32 tile = ((u32)work.seed + round) & last_tile, reader = threadIdx.x ^ (order.key >> 24);
     read_cache_tile(receipt, quads, content, tile, reader);
     read_cache_tile(receipt, quads, content, tile, reader ^ (order.step >> 27) ^ 1);
+    pass_through_stack(receipt, order);
   }
   return receipt.result();
 }

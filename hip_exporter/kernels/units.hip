@@ -7,7 +7,7 @@ typedef long long i64;
 
 #define THREADS 256
 #define LANES 64
-// Without the 1, ptxas spills registers to fit more blocks, and the context has no stack to spill to.
+// Without the 1, ptxas spills registers to fit more blocks, and the context has no stack to spare.
 #define KERNEL_OF(threads) extern "C" __global__ void __launch_bounds__(threads, 1)
 #define KERNEL KERNEL_OF(THREADS)
 #define INLINE static __device__ __forceinline__

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from hip_exporter.vendors.nvidia.cuda import RESERVES_BYTES
+from hip_exporter.vendors.nvidia.cuda_api import Limit
 from rigs import rocm, tools
 from rigs.arithmetic_code import assert_arithmetic
 from rigs.matrix_code import assert_matrix
@@ -143,9 +145,8 @@ def test_nvrtc(toolkit, target, tmp_path):
     compiler = f"Nvrtc({toolkit[-2:]}000)"
     env = {"PYTHONPATH": str(tools.require_path(toolkit)), "CUDA_HOME": "", "CUDA_PATH": ""}
     path = build(compiler, target, tmp_path, env=env)
-    kernels = by_kernel(
-        [tools.require_path(f"nvdisasm-{toolkit[-2:]}/bin/nvdisasm"), "-c", path], r"^\.text\.(\w+):$"
-    )
+    disassembler = tools.require_path(f"nvdisasm-{toolkit[-2:]}/bin/nvdisasm")
+    kernels = by_kernel([disassembler, "-c", path], r"^\.text\.(\w+):$")
     assert set(kernels) >= COMMON_KERNELS
     assert_arithmetic(kernels, target)
     assert_matrix(kernels, target)
@@ -160,7 +161,11 @@ def test_nvrtc(toolkit, target, tmp_path):
     assert_holds(kernels["unit_atomics"], r"ATOMS\.CAS", r"ATOMG?\.E\.CAS\.64")
     assert_holds(kernels["memory_fill"], r"STG\.E\.128")
     assert_holds(kernels["memory_verify"], r"LDG\.E\S*\.128")
-    assert not re.search(r"\b(STL|LDL)\b", "".join(kernels.values()))
+    # A spill would need more stack than the context reserves, and the driver would grow it at a launch.
+    assert [name for name, code in kernels.items() if re.search(r"\b(STL|LDL)\b", code)] == ["unit_cache"]
+    listing = subprocess.check_output([disassembler, path], text=True)
+    frames = re.findall(r"EIATTR_FRAME_SIZE.*?index@\S+\s+\S+\s+\.word\s+(0x\w+)", listing, re.DOTALL)
+    assert {int(frame, 16) for frame in frames} == {0, RESERVES_BYTES[Limit.STACK_SIZE]}
 
 
 @pytest.mark.tools

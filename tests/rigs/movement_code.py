@@ -15,7 +15,7 @@ _NVIDIA = {
         r"VOTEU?\.ALL": 80,  # before that, the assembler turns it into ANY
     },
     "unit_shared_memory": {r"STS\.128": 52, r"LDS(\.U)?\.128": 52},
-    "unit_cache": {r"LDG\.E\S*\.128": 52},
+    "unit_cache": dict.fromkeys([r"LDG\.E\S*\.128", "STL", "LDL"], 52),
     "unit_async_copy": {
         **dict.fromkeys([r"LDSM\S*\.M88", r"LDSM\S*\.MT88", "MOVM"], 75),
         **dict.fromkeys([r"LDGSTS\.E\.BYPASS", r"LDGSTS\.E\.128"], 80),

@@ -31,6 +31,8 @@ _ENVIRONMENT = {
     "CUDA_MODULE_LOADING": "EAGER",  # each kernel that is loaded apart interrupts a tenant once more
     "CUDA_CACHE_DISABLE": "1",  # it would be ~/.nv
 }
+# The default reserves are half of a context's VRAM. Only the cache check has a stack, and no kernel the rest.
+RESERVES_BYTES = {Limit.STACK_SIZE: 16, Limit.PRINTF_FIFO_SIZE: 0, Limit.MALLOC_HEAP_SIZE: 0}
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
 
 _UNLISTED = (
@@ -150,10 +152,9 @@ class CudaRuntime(GpuRuntime):
             raise CannotTestError("exclusive", _MPS)
         self._context = self._library.get("cuDevicePrimaryCtxRetain", self._device.handle)
         self.make_current()
-        # The kernels use no stack, printf or malloc, whose reserves are half of a context's VRAM.
-        for limit in Limit:
+        for limit, size_bytes in RESERVES_BYTES.items():
             refused = (CudaStatus.UNSUPPORTED_LIMIT, Status.INVALID_VALUE)
-            self._library.call("cuCtxSetLimit", limit, 0, allow=refused)
+            self._library.call("cuCtxSetLimit", limit, size_bytes, allow=refused)
 
 
 def decode_version(number: int) -> str:
