@@ -58,10 +58,11 @@ class Bus:
         except (FileNotFoundError, NotADirectoryError):
             addresses = []
         self.has_devices = bool(addresses)
-        known, self._vendors = self._vendors, {}
-        for address in addresses:
-            with contextlib.suppress(OSError):  # it is coming or going, and is tried again at the next scan
-                self._vendors[address] = known[address] if address in known else self._gpu_vendor(address)
+        if addresses != list(self._vendors):
+            known, self._vendors = self._vendors, {}
+            for address in addresses:
+                with contextlib.suppress(OSError):  # it is coming or going, and the next scan tries again
+                    self._vendors[address] = known[address] if address in known else self._gpu_vendor(address)
         gpus = (
             BusGpu(address, vendor, self._driver(address))
             for address, vendor in self._vendors.items()

@@ -2,9 +2,11 @@
 
 import gzip
 import math
+import operator
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -45,10 +47,10 @@ class _Encoded:
     def of(self, scopes: Scopes, subjects: Sequence[Any]) -> str:
         values = list(map(self._family.values, subjects))
         if (scopes, values) != self._made_from:
-            self._made_from, numbers = (scopes, values), dict(_known_numbers(scopes, values))
+            self._made_from, numbers = (scopes, values), _known_numbers(scopes, values)
             if list(numbers) != self._series:
                 self._name(list(numbers))
-            lines = map("{} {}\n".format, self._names, map(floatToGoString, numbers.values()))
+            lines = map(operator.add, self._names, map(_end_of_line, numbers.values()))
             self._text = self._header + "".join(lines)
         return self._text
 
@@ -71,11 +73,19 @@ class _Encoded:
             yield metric
 
 
-def _known_numbers(scopes: Scopes, values: Sequence[Values]) -> Iterator[tuple[Scope, float]]:
-    for scope, numbers in zip(scopes, values, strict=True):
-        for key, number in numbers.items() if isinstance(numbers, Mapping) else [((), numbers)]:
-            if number is not None and math.isfinite(number):
-                yield scope + (key if isinstance(key, tuple) else (key,)), number
+def _known_numbers(scopes: Scopes, values: Sequence[Values]) -> dict[Scope, float]:
+    return {
+        scope + (key if isinstance(key, tuple) else (key,)): number
+        for scope, numbers in zip(scopes, values, strict=True)
+        if numbers is not None
+        for key, number in ([((), numbers)] if isinstance(numbers, (float, int)) else numbers.items())
+        if number is not None and math.isfinite(number)
+    }
+
+
+@lru_cache(maxsize=256)
+def _end_of_line(number: float) -> str:
+    return f" {floatToGoString(number)}\n"  # type: ignore[no-untyped-call]
 
 
 class _Group:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from http import HTTPStatus
 from wsgiref.handlers import format_date_time
 
@@ -34,18 +35,26 @@ class Response(Struct, frozen=True):
 
     def head(self, keep_alive: bool, configured_headers: Mapping[str, str]) -> bytes:
         """Give the status line and the headers. Those of the web config file win over ours."""
-        headers = {
-            "Date": format_date_time(time.time()),
-            "Content-Type": self.content_type,
-            "Content-Length": len(self.body),
-            "Connection": "keep-alive" if keep_alive else "close",
-            "Cache-Control": "no-store",
-            "X-Content-Type-Options": "nosniff",
-            **self.headers,
-            **configured_headers,
-        }
-        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        return f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\n{lines}\r\n".encode()
+        headers = (*self.headers.items(), *configured_headers.items())
+        start = _start_of_head(self.status, self.content_type, keep_alive, headers)
+        date = format_date_time(time.time())
+        return f"{start}Date: {date}\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
+
+
+@lru_cache(maxsize=16)
+def _start_of_head(
+    status: HTTPStatus, content_type: str, keep_alive: bool, further_headers: tuple[tuple[str, str], ...]
+) -> str:
+    """Give the lines that are the same at every scrape."""
+    headers = {
+        "Content-Type": content_type,
+        "Connection": "keep-alive" if keep_alive else "close",
+        "Cache-Control": "no-store",
+        "X-Content-Type-Options": "nosniff",
+        **dict(further_headers),
+    }
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\n{lines}"
 
 
 def plain(status: HTTPStatus, text: str, headers: Mapping[str, str] | None = None) -> Response:
