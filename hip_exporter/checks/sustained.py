@@ -19,7 +19,7 @@ from hip_exporter.checks.memory import size_to_test
 from hip_exporter.checks.reference.patterns import Pattern
 from hip_exporter.model.checks import UNIT_CHECKS
 
-_GPU_SECONDS = 3.0  # a burn-in asks for more
+_GPU_SECONDS = 2.0  # a burn-in asks for more
 _CPU_SECONDS = 0.5
 _CYCLE_SECONDS = 5.0
 # Of a cycle. The rest is for the per-unit checks, and for launches that run over.
