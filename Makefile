@@ -18,7 +18,7 @@ run: $(VENV)/.run
 	@exec $(BIN)/hip-exporter $(ARGS)
 
 test: $(VENV)/.test
-	$(PYTEST) -m "not gpu and not rocm and not tools and not cluster" $(ARGS)
+	$(PYTEST) -m "not gpu and not rocm and not tools and not endurance and not cluster" $(ARGS)
 
 # GPU tests run one at a time, since each needs the card to itself.
 test-all: $(VENV)/.dev rigs

@@ -1,7 +1,11 @@
 """The short forms of benchmarks/endurance.py."""
 
+import pytest
+
 from rigs.bad_night import bad_night
 from rigs.soak import soak
+
+pytestmark = pytest.mark.endurance
 
 
 def test_it_answers_stays_truthful_and_recovers_through_every_fault_in_a_seeded_order(tmp_path):

@@ -1,6 +1,7 @@
 """The real daemon as a process, on loopback, with folders of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -40,15 +41,24 @@ def children_of(parent, worker=""):
     return found
 
 
+def _samples_in(text):
+    return [one for family in text_string_to_metric_families(text) for one in family.samples]
+
+
 class Metrics:
     """One scrape."""
 
     def __init__(self, text):
         self.text = text
-        self.samples = [one for family in text_string_to_metric_families(text) for one in family.samples]
+
+    @functools.cached_property
+    def samples(self):
+        return _samples_in(self.text)
 
     def select(self, name, **labels):
-        return [one for one in self.samples if one.name == name and labels.items() <= one.labels.items()]
+        """Parses only this name's lines, since a test that waits scrapes 20 times a second."""
+        lines = [line for line in self.text.split("\n") if line.startswith((f"{name}{{", f"{name} "))]
+        return [one for one in _samples_in("\n".join(lines)) if labels.items() <= one.labels.items()]
 
     def value(self, name, **labels):
         """The one matching series' value, or None if there is none."""
