@@ -18,6 +18,7 @@ _REQUEST_LINE = re.compile(
 )
 _HEADER = re.compile(rf"({_TOKEN}):([^\x00\r]*)\r?")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+_date_at = lru_cache(maxsize=1)(format_date_time)
 
 
 class Request(Struct, frozen=True):
@@ -37,7 +38,7 @@ class Response(Struct, frozen=True):
         """Give the status line and the headers. Those of the web config file win over ours."""
         headers = (*self.headers.items(), *configured_headers.items())
         start = _start_of_head(self.status, self.content_type, keep_alive, headers)
-        date = format_date_time(time.time())
+        date = _date_at(int(time.time()))
         return f"{start}Date: {date}\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
 
 
@@ -83,6 +84,12 @@ def take_request(received: bytearray) -> Request | None:
         )
     head = received[: end.start()].decode("latin-1")
     del received[: end.end()]
+    # A scraper sends the same head every time. One with a password must not stay in memory.
+    return _parse(head) if "authorization" in head.lower() else _parse_remembering(head)
+
+
+@lru_cache(maxsize=4)
+def _parse_remembering(head: str) -> Request:
     return _parse(head)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client import PROCESS_COLLECTOR
 from prometheus_client import exposition as text_format
 from prometheus_client.metrics_core import Metric
 from prometheus_client.openmetrics import exposition as open_metrics
@@ -128,6 +129,13 @@ def test_the_cached_body_is_prometheus_clients_own_through_every_change(monkeypa
         expected = library.generate_latest(collected(exposition.snapshot(), process))
         assert exposition.body(media_type, gzipped=False)[1] == expected
         assert gzip.decompress(exposition.body(media_type, gzipped=True)[1]) == expected
+
+
+def test_the_process_figures_agree_with_prometheus_clients_collector():
+    ours = exposing.read_process()
+    theirs = {one.name: one.value for metric in PROCESS_COLLECTOR.collect() for one in metric.samples}
+    assert {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=0.1)
+    assert ours["process_start_time_seconds"] == theirs["process_start_time_seconds"]
 
 
 def test_the_process_is_read_with_each_snapshot_and_never_by_a_scrape(monkeypatch):
