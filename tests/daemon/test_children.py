@@ -1,5 +1,6 @@
 """Children that are killed, stopped, blocked, noisy or stuck, and a machine that has nothing to give."""
 
+import contextlib
 import os
 import resource
 import signal
@@ -18,7 +19,9 @@ def up(*values):
 
 
 def count(pid, what):
-    return len(os.listdir(f"/proc/{pid}/{what}"))
+    """None for a process that has ended, as a blocked sampler may have since it was listed."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return len(os.listdir(f"/proc/{pid}/{what}"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGSEGV])
