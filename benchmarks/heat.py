@@ -116,7 +116,7 @@ def cublas_rate(request, data_type, seconds):
 def against_cublas(trial, meter, options):
     loads = {load.name: load for load in matrix_loads(trial)}
     for data_type in ("bf16", "fp8"):
-        # In a process of its own, since the probe's context has no stack for a library's kernels.
+        # In a process of its own, since the probe's context has too little stack for cuBLAS.
         ((theirs, power),) = in_children(cublas_rate, [(trial.request, data_type, options.seconds)])
         yield f"cuBLAS {data_type}", f"{theirs / 1e12:,.0f} TFLOP/s", power
         ours = verified_rate(trial, loads[f"matrix_{data_type}"], options.seconds, meter)

@@ -70,7 +70,7 @@ INLINE void copy_to_shared(Quad* tile, const Quad* source) {
 #define COPY_HALF_BYTES (COPY_TILE_BYTES / 2)
 // After this many looks, which take seconds of the block's own time, a copy counts as lost.
 #define COPY_PATIENCE (1u << 27)
-// Blackwell would call a function for a copy that may go to another block, and the context has no stack for it.
+// Blackwell would call a function for a copy that may go to another block, and the context has too little stack for it.
 #if __CUDA_ARCH__ >= 1000
 #define COPY_INTO ".shared::cta"
 #else

@@ -85,7 +85,8 @@ def _known_numbers(scopes: Scopes, values: Sequence[Values]) -> dict[Scope, floa
 
 @lru_cache(maxsize=256)
 def _end_of_line(number: float) -> str:
-    return f" {floatToGoString(number)}\n"  # type: ignore[no-untyped-call]
+    """To the cache -0.0 is 0.0, so both are given as the second."""
+    return f" {floatToGoString(number + 0.0)}\n"  # type: ignore[no-untyped-call]
 
 
 class _Group:

@@ -18,6 +18,7 @@ _REQUEST_LINE = re.compile(
 )
 _HEADER = re.compile(rf"({_TOKEN}):([^\x00\r]*)\r?")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+_CREDENTIALS = re.compile("authorization|cookie|@")
 _date_at = lru_cache(maxsize=1)(format_date_time)
 
 
@@ -84,8 +85,8 @@ def take_request(received: bytearray) -> Request | None:
         )
     head = received[: end.start()].decode("latin-1")
     del received[: end.end()]
-    # A scraper sends the same head every time. One with a password must not stay in memory.
-    return _parse(head) if "authorization" in head.lower() else _parse_remembering(head)
+    # A scraper sends the same head every time. One with credentials must not stay in memory.
+    return _parse(head) if _CREDENTIALS.search(head.lower()) else _parse_remembering(head)
 
 
 @lru_cache(maxsize=4)

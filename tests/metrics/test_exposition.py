@@ -2,6 +2,7 @@ import gzip
 import math
 import os
 import re
+import resource
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -136,6 +137,23 @@ def test_the_process_figures_agree_with_prometheus_clients_collector():
     theirs = {one.name: one.value for metric in PROCESS_COLLECTOR.collect() for one in metric.samples}
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=0.1)
     assert ours["process_start_time_seconds"] == theirs["process_start_time_seconds"]
+
+
+def test_the_process_figures_return_once_there_are_descriptors_again():
+    catalogue.process._start_time.cache_clear()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        starved = exposing.read_process()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert "process_start_time_seconds" not in starved
+    assert exposing.read_process().keys() == {family.name for family in catalogue.PROCESS}
+
+
+def test_a_negative_zero_does_not_spread_to_other_series():
+    exposing._end_of_line.cache_clear()
+    assert [exposing._end_of_line(zero) for zero in (-0.0, 0.0)] == [" 0.0\n"] * 2
 
 
 def test_the_process_is_read_with_each_snapshot_and_never_by_a_scrape(monkeypatch):

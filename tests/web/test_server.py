@@ -21,9 +21,15 @@ from rigs.web import BODY, SCRAPE, read_until_closed, web_settings
 
 @pytest.mark.parametrize(
     ("header", "is_kept"),
-    [(b"Accept: */*", True), (b"Authorization: Basic YTpi", False), (b"AUTHORIZATION: Bearer x", False)],
+    [
+        (b"Accept: */*", True),
+        (b"Authorization: Basic YTpi", False),
+        (b"PROXY-AUTHORIZATION: Bearer x", False),
+        (b"Cookie: session=1", False),
+        (b"Referer: http://a:b@host/", False),
+    ],
 )
-def test_a_request_is_remembered_unless_it_holds_a_password(header, is_kept):
+def test_a_request_is_remembered_unless_it_holds_credentials(header, is_kept):
     head = b"GET /metrics HTTP/1.1\r\n%s\r\n\r\n" % header
     first, second = take_request(bytearray(head)), take_request(bytearray(head))
     assert (first == second, first is second) == (True, is_kept)
