@@ -9,7 +9,7 @@ import yaml
 
 import hip_exporter
 from hip_exporter.config.keys import AMD_HEALTH_SOCKET
-from rigs import tools
+from rigs import manual, tools
 from rigs.amd_cards import MI300X
 from rigs.amd_tree import AmdTree
 from rigs.daemon import Daemon, eventually
@@ -128,8 +128,7 @@ def test_each_way_to_withdraw_brings_its_own_rights_alone(withdraw, kinds, folde
 
 
 def test_the_pages_values_for_an_older_nvidia_operator_replace_the_label():
-    page = (tools.REPOSITORY / "docs/nvidia-operator.md").read_text()
-    (older,) = re.findall(r"(?s)```yaml\n(.*?)```", page)
+    (older,) = manual.blocks("nvidia-operator.md", "yaml")
     files = f"--values={DEPLOY}/helm/values/nvidia-gpu-operator.yaml", "--values=-"
     manifests = helm("template", "gpus", CHART, *files, "--set=image.repository=x", input=older).stdout
     (daemon_set,) = (one for one in yaml.safe_load_all(manifests) if one["kind"] == "DaemonSet")

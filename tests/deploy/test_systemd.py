@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 import yaml
 
-from rigs import guest_gpus, rocm, systemd, tools
+from rigs import guest_gpus, manual, rocm, systemd, tools
 from rigs.daemon import eventually
 from rigs.kfd import cards
 from rigs.sandbox import run
@@ -29,7 +29,7 @@ def machine(tmp_path_factory):
 def host(tmp_path_factory, machine):
     binds = f"--bind={machine.folder}:{guest_gpus.MOUNT}", f"--bind-ro={rocm.HIP_6_3.libraries}:/opt/rocm/lib"
     with systemd.boot(tmp_path_factory.mktemp("systemd"), *binds) as host:
-        host.shell("cd /clone\n" + systemd.recipe("systemd.md"))
+        host.shell("cd /clone\n" + manual.blocks("systemd.md")[0])
         assert host.show("ActiveState") == "active"
         host.wait_for(lambda metrics: metrics.select("hip_exporter_build_info"))
         yield host
@@ -108,7 +108,7 @@ def test_the_watchdog_restarts_a_stalled_daemon_and_spares_a_sound_one(host):
 
 
 def test_slurms_recipe_works_beside_the_unit(host):
-    host.shell("cd /clone\n" + systemd.recipe("slurm.md"))
+    host.shell("cd /clone\n" + manual.blocks("slurm.md")[0])
     restart(host, {**NO_GPU, "attribution": {"slurm_job_directory": "/run/hip-exporter-jobs"}})
     host.wait_for(lambda metrics: metrics.value("hip_exporter_attribution_up", source="slurm") == 1)
     host.wait_for(lambda metrics: metrics.verdict("cpu") == "ok")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from pathlib import Path
 
 from rigs import tools
@@ -51,11 +50,6 @@ class Host:
 
     def wait_for(self, condition):
         return self.sandbox.wait_for_metrics(condition, self.journal)
-
-
-def recipe(page):
-    """The first shell block of a page under docs/."""
-    return re.search(r"```sh\n(.*?)```", (tools.REPOSITORY / "docs" / page).read_text(), re.DOTALL)[1]
 
 
 @contextlib.contextmanager

@@ -1,0 +1,80 @@
+"""The commands of the guides for Kubernetes, as they are written, under a real kubelet."""
+
+import os
+
+import pytest
+import yaml
+
+from rigs import tools
+from rigs.cluster import IMAGE
+from rigs.daemon import Metrics, eventually
+from rigs.kubernetes import NODE
+from rigs.manual import blocks
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
+
+NAMESPACE = "hip-exporter"
+
+
+class Operator:
+    """Somebody at a shell, in a folder that has deploy/. The cluster has AMD's operator and no Prometheus."""
+
+    def __init__(self, cluster):
+        self.cluster, self.folder = cluster, cluster.sandbox.folder
+        (self.folder / "deploy").symlink_to(tools.REPOSITORY / "deploy")
+        self._path = ":".join(os.path.dirname(tools.require_program(name)) for name in ("kubectl", "helm"))
+
+    def types(self, commands, **options):
+        commands = commands.replace("nvidia-gpu-operator", "amd-gpu-operator")
+        script = f"cd {self.folder}; PATH={self._path}:$PATH\n{commands}"
+        return self.cluster.sandbox.run("bash", "-ec", script, **options)
+
+    def writes(self, text):
+        values = yaml.safe_load(text) | {"profile": "rocm", "image": IMAGE}
+        del values["monitor"], values["prometheusRule"]
+        (self.folder / "fleet.yaml").write_text(yaml.safe_dump(values))
+
+    def pod(self):
+        self.types(f"kubectl -n {NAMESPACE} rollout status daemonset/hip-exporter")
+        (pod,) = self.cluster.items(NAMESPACE, "pods")
+        return pod
+
+    def sees(self, condition):
+        url = f"http://{self.pod()['status']['podIP']}:10942/metrics"
+        return eventually(lambda: condition(Metrics(self.cluster.sandbox.get(url)[1])), 60)
+
+
+@pytest.fixture
+def operator(cluster):
+    cluster.kubectl("label", "--overwrite", "node", NODE, "feature.node.kubernetes.io/amd-gpu=true")
+    yield Operator(cluster)
+    cluster.helm("uninstall", "hip-exporter", "--namespace", NAMESPACE, "--wait")
+
+
+def test_a_fleet_is_set_up_and_a_failed_gpu_returns_to_service(operator, gpus):
+    _, install, drill, upgrade = blocks("kubernetes-fleet.md")
+    values, withdrawal = blocks("kubernetes-fleet.md", "yaml")
+    first, bad = gpus.addresses[0], gpus.gpus[4]
+
+    operator.writes(values)
+    operator.types(install)
+    assert first in operator.types(drill).stdout
+    operator.sees(lambda now: now.select("hip_gpu_health_finding", gpu=first, rule="hang", drill="true"))
+    operator.writes(values + withdrawal)
+    operator.types(upgrade)
+    operator.sees(lambda now: now.verdict(bad.address) == "ok")
+    bad.report_uncorrectable()
+    operator.sees(lambda now: now.value("hip_gpu_withdrawal_held", gpu=bad.address, reason="dry_run"))
+
+    in_pod = f"kubectl -n {NAMESPACE} exec {operator.pod()['metadata']['name']} -- "
+    lines = "".join(blocks("failed-gpu.md")).replace("0000:15:00.0", bad.address).splitlines()
+    before, report, pause, resume, check, clear, after = (
+        operator.types(in_pod + line, check=False) for line in lines if not line.startswith("#")
+    )
+    assert f"{bad.address} uncorrectable_error" in before.stdout
+    assert "uncorrectable_error" in (operator.folder / "report.txt").read_text()
+    assert [done.returncode for done in (report, pause, resume, clear)] == [0] * 4
+    assert check.returncode == 2  # the image has no HIP runtime
+    assert bad.address in after.stdout
+    assert "uncorrectable_error" not in after.stdout
+    operator.types(in_pod + "hip-exporter drill 0 stop")
