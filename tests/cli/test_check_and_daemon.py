@@ -1,6 +1,5 @@
 """`check` and the daemon as one engine: what one finds, the other knows."""
 
-import json
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,7 +33,7 @@ def test_a_wrong_answer_that_check_confirms_latches_and_fails_the_next_check(dae
     assert outcome(daemon.run("check")) == failed
     assert daemon.run("check", "--gpu", tree.addresses[1]).returncode == 0
     assert daemon.run("check", "--health.disabled-rules=wrong_answer").returncode == 0
-    (evidence,) = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["evidence"]
+    (evidence,) = daemon.status()["gpus"][0]["evidence"]
     assert evidence["temperatures_celsius"]
     assert daemon.run(*shlex.split(evidence["replay_command"])[1:]).returncode == 0
 

@@ -73,7 +73,7 @@ def test_a_failing_pair_is_repeated_with_its_seed_and_the_daemon_never_hears_of_
         assert summary(daemon.run(*PEERS)) == (1, f"failed: {'+'.join(tree.addresses)} peer_corruption")
         first, repeat = pair_probes(stage)
         assert first["seed"] == repeat["seed"]
-        gpus = json.loads(daemon.run("status", "--json").stdout)["gpus"]
+        gpus = daemon.status()["gpus"]
         assert [(gpu["verdict"], gpu["findings"]) for gpu in gpus] == [("ok", [])] * 2
 
 

@@ -1,6 +1,5 @@
 """`status`, `pause`, `resume`, `clear` and `drill`, against the running daemon."""
 
-import json
 import os
 import socket
 import stat
@@ -39,7 +38,7 @@ def test_status_lists_processes_and_http_never_does(tree, stage):
     tree.add_process(pid, tree.gpus[0], vram_bytes=3 << 30)
     with stage.daemon(tree) as daemon:
         daemon.wait_for(lambda now: now.value("hip_gpu_compute_processes", gpu=tree.addresses[0]))
-        (process,) = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["processes"]
+        (process,) = daemon.status()["gpus"][0]["processes"]
         assert (process["pid"], process["memory_bytes"]) == (pid, 3 << 30)
         assert "3 GiB" in daemon.run("status").stdout
         assert not [one for one in daemon.scrape().samples if str(pid) in one.labels.values()]
@@ -126,7 +125,7 @@ def test_clear_releases_a_latch_keeps_the_evidence_and_probes_again(tree, stage)
         daemon.wait_for(lambda now: now.verdict(gpu) == "failed")
         assert daemon.run("clear", gpu.upper()[5:]).stdout == f"Cleared wrong_answer on {gpu}.\n"
         assert daemon.wait_for(lambda now: now.value("hip_check_success")).verdict(gpu) == "ok"
-        (report,) = json.loads(daemon.run("status", "--json").stdout)["gpus"]
+        (report,) = daemon.status()["gpus"]
     assert len(report["evidence"]) == 1
     assert report["ended_findings"][-1]["ended_unix"] > report["ended_findings"][-1]["started_unix"]
 

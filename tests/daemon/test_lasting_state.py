@@ -54,7 +54,7 @@ def test_a_latch_and_its_evidence_survive_kill_9_and_later_passes(tree, stage):
     with stage.daemon(tree) as daemon:
         assert daemon.scrape().verdict(GPU) == "failed"
         assert daemon.wait_for(probed).findings(GPU) == {"wrong_answer"}
-        (evidence,) = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["evidence"]
+        (evidence,) = daemon.status()["gpus"][0]["evidence"]
     assert evidence["first"]["seed"] == stage.probes()[0]["seed"]
 
 
@@ -80,7 +80,7 @@ def test_the_first_releases_faults_and_evidence_are_shown_at_once(tree, stage, s
     shutil.copy(FORMAT_1, state_file)
     with stage.daemon(tree, "--probe.when=never", "--health.uncorrectable-hold=1y") as daemon:
         assert "wrong_answer" in daemon.scrape().findings(GPU)
-        evidence = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["evidence"][0]
+        evidence = daemon.status()["gpus"][0]["evidence"][0]
     stored = json.loads(FORMAT_1.read_text())["seated"][0]["latches"][0]["evidence"]
     replay = stored["replay_command"].replace("check", "check --probe-only")
     assert evidence == {**stored, "replay_command": replay}

@@ -1,6 +1,5 @@
 """When the daemon probes, and what it makes of the result."""
 
-import json
 import os
 import signal
 import threading
@@ -76,7 +75,7 @@ def test_a_mismatch_is_hunted_and_a_second_one_on_its_unit_fails_the_gpu(tree, s
     stage.script("wrong pass wrong pass")
     with stage.daemon(tree) as daemon:
         assert after_runs(daemon, 4).findings(GPU) == {"wrong_answer"}
-        evidence = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["evidence"]
+        evidence = daemon.status()["gpus"][0]["evidence"]
     assert [probe["hunt"] for probe in stage.probes()] == [None, None, "integer", "integer"]
     assert [record["replay_command"].endswith("--hunt integer") for record in evidence] == [True, False]
 
@@ -97,7 +96,7 @@ def test_a_pass_ends_a_crash_but_not_a_wrong_answer(tree, stage):
         metrics = after_runs(daemon, 6)
         assert metrics.findings(GPU) == {"wrong_answer"}
         assert metrics.by("unit", "hip_gpu_faulty_unit_info") == {"se0/cu1": 1}
-        evidence = json.loads(daemon.run("status", "--json").stdout)["gpus"][0]["evidence"][0]
+        evidence = daemon.status()["gpus"][0]["evidence"][0]
     assert len({probe["seed"] for probe in stage.probes()[:6]}) == 4
     seed = stage.probes()[2]["seed"]
     assert (

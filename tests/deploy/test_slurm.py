@@ -1,6 +1,5 @@
 """The wrappers under a real Slurm, with the real commands on emulated AMD GPUs."""
 
-import json
 import re
 import shlex
 import shutil
@@ -113,7 +112,7 @@ def test_a_fault_that_the_prolog_finds_drains_pages_keeps_its_evidence_and_fails
         assert cluster.node()[1].startswith(f"hip-exporter: failed: {gpu} wrong_answer")
         assert "Priority=0 " not in cluster.sandbox.run("scontrol", "show", "job", job).stdout, "it is held"
         assert (wrappers.jobs(), (tmp_path / "started").exists()) == ({}, False)
-        (evidence,) = json.loads(daemon.run("status", "--json").stdout)["gpus"][1]["evidence"]
+        (evidence,) = daemon.status()["gpus"][1]["evidence"]
         assert evidence["first"]["outcome"] == evidence["repeat"]["outcome"] == "wrong_answer"
 
         machine.mend(gpu=1)

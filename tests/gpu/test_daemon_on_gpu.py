@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import subprocess
 import sys
 import time
@@ -51,7 +50,7 @@ def real(folder, *flags):
 def gpu(tmp_path_factory):
     with real(tmp_path_factory.mktemp("first"), "--probe.when=never") as daemon:
         daemon.wait_for(lambda _: daemon.get("/-/ready")[0] == 200, 60)
-        found = json.loads(daemon.run("status", "--json").stdout)["gpus"]
+        found = daemon.status()["gpus"]
     identity = msgspec.convert(found[0]["identity"], Identity)
     if identity.vendor == "cpu":
         pytest.skip("there is no GPU")

@@ -192,7 +192,7 @@ def test_every_reading_agrees_with_nvidia_smi(tmp_path, address):
         next_sample(daemon, address)
         time.sleep(2)  # power is a mean over a second, and the context has just raised the clocks
         smi, metrics = Smi(), next_sample(daemon, address)
-        status = json.dumps(json.loads(daemon.run("status", "--json").stdout))
+        status = json.dumps(daemon.status())
     exported = {
         " ".join(
             [one.name.removeprefix("hip_gpu_"), *(v for k, v in one.labels.items() if k != "gpu")]

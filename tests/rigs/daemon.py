@@ -168,5 +168,8 @@ class Daemon:
         command = [*self.command, *map(str, arguments), *paths]
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=timeout)
 
+    def status(self):
+        return json.loads(self.run("status", "--json").stdout)
+
     def children(self, worker=""):
         return children_of(self.process.pid, worker)

@@ -34,7 +34,7 @@ def skipped(daemon, address, reason):
 
 
 def status_of(daemon, address):
-    report = json.loads(daemon.run("status", "--json").stdout)
+    report = daemon.status()
     return next(gpu for gpu in report["gpus"] if gpu["gpu"] == address)
 
 
