@@ -9,6 +9,7 @@ from hip_exporter.cli.main import _parse
 from hip_exporter.config.file import read_file
 from hip_exporter.config.keys import KEYS
 from hip_exporter.errors import UserError
+from rigs import manual
 from rigs.tools import REPOSITORY
 
 PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
@@ -18,7 +19,7 @@ _COMMAND = re.compile(r"(?m)(?:^ *(?:\$ |sudo |\.venv/bin/)?| -- )hip-exporter( 
 
 def blocks(language):
     for page in PAGES:
-        yield from re.findall(rf"(?ms)^ *```(?:{language})\n(.*?)^ *```", page.read_text())
+        yield from manual.blocks(page, language)
 
 
 def refusal(command):

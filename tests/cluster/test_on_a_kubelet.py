@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rigs.cluster import IMAGE, PAUSE, allocatable, polls
-from rigs.daemon import Metrics, eventually
+from rigs.daemon import eventually
 from rigs.device_plugin import HEALTH_SOCKET, health, unhealthy
 from rigs.fake_nvml import FakeNvml
 from rigs.kubernetes import NODE, VALUES
@@ -42,8 +42,7 @@ class Exporter:
         return self.kubectl("exec", DAEMON_SET, "--container=hip-exporter", "--", *command, **options)
 
     def wait_for(self, condition):
-        url = f"http://{self.pod()['status']['podIP']}:{PORT}/metrics"
-        return eventually(lambda: condition(metrics := Metrics(self.cluster.sandbox.get(url)[1])) and metrics)
+        return self.cluster.wait_for_metrics(self.pod(), condition, port=PORT, timeout=30)
 
     def waits_for(self, file):
         logs = "logs", DAEMON_SET, "--container=wait-for-driver"
@@ -51,10 +50,6 @@ class Exporter:
         eventually(lambda: f"Waiting for {file} " in self.kubectl(*logs, check=False).stdout, 90)
         time.sleep(3)  # long enough for it to go on, if it were going to
         assert self.pod()["status"]["phase"] == "Pending"
-
-
-def label(cluster, text):
-    cluster.kubectl("label", "--overwrite", "node", NODE, text)
 
 
 def start_tenant(cluster, namespace, name, gpus):
@@ -86,7 +81,7 @@ def silence(socket):
 
 def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace, gpus):
     socket, excluded = f"{cluster.sandbox.root}{HEALTH_SOCKET}", gpus.addresses[4]
-    label(cluster, "feature.node.kubernetes.io/amd-gpu=true")
+    cluster.label("feature.node.kubernetes.io/amd-gpu=true")
     config = {
         "withdraw": {"amd_socket": True, "node_condition": True},
         "sample": {"interval": "1s"},
@@ -142,7 +137,7 @@ def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace,
 
 
 def test_amds_operator_can_evict_us_to_repartition(cluster, namespace):
-    label(cluster, "feature.node.kubernetes.io/amd-gpu=true")
+    cluster.label("feature.node.kubernetes.io/amd-gpu=true")
     cluster.kubectl("taint", "node", NODE, "amd-gpu-unhealthy=AMDGPUXgmi:NoSchedule")
     exporter = Exporter(cluster, namespace, "amd-gpu-operator.yaml")
     exporter.roll_out()
@@ -153,19 +148,19 @@ def test_amds_operator_can_evict_us_to_repartition(cluster, namespace):
 
 
 def test_beside_nvidias_operator_we_wait_for_the_driver_and_leave_for_its_upgrade(cluster, namespace):
-    label(cluster, "nvidia.com/gpu.deploy.client=true")
+    cluster.label("nvidia.com/gpu.deploy.client=true")
     exporter = Exporter(cluster, namespace, "nvidia-gpu-operator.yaml")
     exporter.waits_for("validations/toolkit-ready")
     (cluster.sandbox.root / "run/nvidia/validations").mkdir()
     (cluster.sandbox.root / "run/nvidia/validations/toolkit-ready").touch()
     exporter.roll_out()
     exporter.wait_for(lambda now: now.value("hip_exporter_kernel_log_up") == 1)
-    label(cluster, "nvidia.com/gpu.deploy.client=paused-for-driver-upgrade")
+    cluster.label("nvidia.com/gpu.deploy.client=paused-for-driver-upgrade")
     eventually(lambda: exporter.pod() is None, 60)
 
 
 def test_on_gke_we_wait_for_the_driver_and_find_its_library(cluster, namespace, tmp_path):
-    label(cluster, "cloud.google.com/gke-accelerator=nvidia-h100-80gb")
+    cluster.label("cloud.google.com/gke-accelerator=nvidia-h100-80gb")
     exporter = Exporter(cluster, namespace, "gke.yaml")
     exporter.waits_for("lib64/libnvidia-ml.so.1")
     libraries = FakeNvml(tmp_path, 1).env["LD_LIBRARY_PATH"].split(":")[0]

@@ -7,8 +7,6 @@ import yaml
 
 from rigs import tools
 from rigs.cluster import IMAGE
-from rigs.daemon import Metrics, eventually
-from rigs.kubernetes import NODE
 from rigs.manual import blocks
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -40,13 +38,12 @@ class Operator:
         return pod
 
     def sees(self, condition):
-        url = f"http://{self.pod()['status']['podIP']}:10942/metrics"
-        return eventually(lambda: condition(Metrics(self.cluster.sandbox.get(url)[1])), 60)
+        return self.cluster.wait_for_metrics(self.pod(), condition, timeout=60)
 
 
 @pytest.fixture
 def operator(cluster):
-    cluster.kubectl("label", "--overwrite", "node", NODE, "feature.node.kubernetes.io/amd-gpu=true")
+    cluster.label("feature.node.kubernetes.io/amd-gpu=true")
     yield Operator(cluster)
     cluster.helm("uninstall", "hip-exporter", "--namespace", NAMESPACE, "--wait")
 

@@ -34,6 +34,13 @@ class Cluster:
     def node(self, name=NODE):
         return json.loads(self.kubectl("get", "node", name, "--output=json").stdout)
 
+    def label(self, text):
+        self.kubectl("label", "--overwrite", "node", NODE, text)
+
+    def wait_for_metrics(self, pod, condition, **options):
+        namespace, host = pod["metadata"]["namespace"], pod["status"]["podIP"]
+        return self.sandbox.wait_for_metrics(condition, lambda: self.events(namespace), host=host, **options)
+
     def condition(self, kind, node=NODE):
         """Give an empty one if the node has none of that type."""
         conditions = self.node(node)["status"].get("conditions", ())

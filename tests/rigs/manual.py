@@ -6,5 +6,5 @@ from rigs.tools import REPOSITORY
 
 
 def blocks(page, language="sh"):
-    """The fenced blocks of a page under docs/."""
-    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
+    """The fenced blocks of a page, which is a name under docs/ or a full path. `language` is a pattern."""
+    return re.findall(rf"(?ms)^ *```(?:{language})\n(.*?)^ *```", (REPOSITORY / "docs" / page).read_text())

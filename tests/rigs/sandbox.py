@@ -90,14 +90,14 @@ class Sandbox:
         except OSError as error:
             return None, str(error)
 
-    def wait_for_metrics(self, condition, log, port=10942):
+    def wait_for_metrics(self, condition, log, port=10942, host="127.0.0.1", timeout=90):
         """Give the first scrape of which `condition` holds. `log()` explains a failure."""
 
         def scrape():
-            status, text = self.get(f"http://127.0.0.1:{port}/metrics")
+            status, text = self.get(f"http://{host}:{port}/metrics")
             return status == 200 and condition(metrics := Metrics(text)) and metrics
 
         try:
-            return eventually(scrape, 90)
+            return eventually(scrape, timeout)
         except AssertionError as error:
             raise AssertionError(f"{error}\n{log()}") from None
