@@ -135,6 +135,18 @@ def test_a_training_job_at_its_power_cap_raises_no_finding(tmp_path, gpu):
     assert (metrics.verdict(gpu.address), daemon.logs("finding")) == ("ok", [])
 
 
+def test_a_deep_check_counts_in_the_daemon_and_raises_no_finding(tmp_path, gpu):
+    flags = ("--probe.when=never", "--health.slowed-for=1s", "--health.link-for=1s")
+    with real(tmp_path, *flags) as daemon:
+        daemon.wait_for(lambda now: total(now, "hip_gpu_up", gpu))
+        done = daemon.run("check", "--gpu", gpu.address, "--level", "deep", "--strict", timeout=600)
+        for _ in range(3):
+            metrics = next_sample(daemon, gpu)
+    assert done.returncode == 0, done.stdout
+    assert total(metrics, "hip_check_success", gpu, check="sustained") == len(gpu.partitions)
+    assert (metrics.verdict(gpu.address), daemon.logs("finding")) == ("ok", [])
+
+
 def test_a_whole_gpu_has_at_most_200_series_and_the_standard_level_gives_rates(tmp_path, gpu):
     with real(tmp_path, "--probe.standard-interval=1s") as daemon:
         metrics = daemon.wait_for(lambda now: total(now, "hip_probe_bandwidth_bytes_per_second", gpu), 120)
