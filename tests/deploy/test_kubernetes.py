@@ -176,7 +176,7 @@ def test_each_values_file_yields_a_pod_only_on_its_kind_of_node(cluster, values_
     cluster.install(namespace, kubernetes.VALUES / values_file)
     eventually(lambda: cluster.items(namespace, "daemonsets")[0]["status"].get("observedGeneration"))
     assert cluster.items(namespace, "pods") == []
-    cluster.kubectl("label", "node", kubernetes.NODE, label)
+    cluster.label(label)
     assert cluster.scheduled_pod(namespace)
 
 
