@@ -204,7 +204,7 @@ class Examination:
             watching.cancel()
         self._running = None
         self._keep(result)
-        self._gpu.record_probe(result, attempt.hunt, self._last_reading().temperatures_celsius)
+        self._gpu.record_probe(result, self._last_reading().temperatures_celsius)
         if self._is_stopped:
             return result
         if probe.child:  # a driver can take many seconds to close a context
@@ -225,7 +225,6 @@ class Examination:
             results=tuple(map(_without_rates, telling) if self.had_tenant else telling),
             timeout_seconds=self._survey.settings.probe.timeout_seconds,
             temperatures_celsius=self._last_reading().temperatures_celsius,
-            hunt=self._plan.attempt.hunt,
             is_stuck=self._is_stuck,
         )
         await self._daemon.hand_over(probed)

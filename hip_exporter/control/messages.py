@@ -52,7 +52,6 @@ class Probed(Struct, frozen=True, tag=True):
     results: tuple[ProbeResult, ...]
     timeout_seconds: float  # probe.timeout, as `check` had it
     temperatures_celsius: Mapping[str, float] = {}
-    hunt: str | None = None
     is_stuck: bool = False  # the last one could not be killed
 
 

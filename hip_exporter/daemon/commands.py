@@ -161,7 +161,7 @@ class Commands:
             raise UserError(f"the daemon does not watch {address}")
         monitor.settle()
         for result in results:
-            evidence = gpu.record_probe(result, request.hunt, request.temperatures_celsius)
+            evidence = gpu.record_probe(result, request.temperatures_celsius)
             monitor.probers[address].log.tell(result, evidence, by="check")
         gpu.note_stuck_probe(is_stuck=request.is_stuck)
         monitor.settle()

@@ -124,8 +124,7 @@ class Prober:
         if settings.when == "never":
             self._skip(target, None)
             return None
-        suspect = gpu.suspect_check(target.partition.index)
-        if not target.next_attempt(settings, "standard", suspect, now):
+        if not target.next_attempt(settings, "standard", now):
             return None
         situation = Situation(
             gpu.identity,
@@ -137,8 +136,8 @@ class Prober:
         )
         permitted = permit(settings, situation, now)
         if not isinstance(permitted, Skip):
-            return target.next_attempt(settings, permitted, suspect, now)
-        if target.next_attempt(settings, "quick", suspect, now):
+            return target.next_attempt(settings, permitted, now)
+        if target.next_attempt(settings, "quick", now):
             self._skip(target, permitted)
         return None
 
@@ -163,7 +162,7 @@ class Prober:
             if self._closed:
                 return  # we cut it short, which says nothing of the GPU
             temperatures = self.gpu.reading.temperatures_celsius if self.gpu.reading else {}
-            self.log.tell(result, self.gpu.record_probe(result, probe.request.hunt, temperatures))
+            self.log.tell(result, self.gpu.record_probe(result, temperatures))
             self._context.on_change()
             if probe.child and probe.is_running:
                 await self._outwait(probe.child)

@@ -22,7 +22,7 @@ def gather_evidence(identity: Identity, temperatures_celsius: Mapping[str, float
 def _replay_command(identity: Identity, case: Case) -> str:
     words = ["hip-exporter", "check", "--probe-only", "--gpu", identity.address]
     words += ["--level", str(case.first.level), "--seed", str(case.first.seed)]
-    words += ["--hunt", case.hunt] if case.hunt else []
+    words += ["--hunt", case.first.hunt] if case.first.hunt else []
     if injection := case.first.injection:
         words += ["--inject", injection.kind, "--inject-check", injection.check]
         words += ["--inject-unit", injection.unit] if injection.unit else []

@@ -218,9 +218,7 @@ class Gpu:
     def take_holders(self, pods: Iterable[Pod], jobs: Iterable[SlurmJob]) -> None:
         self.card = dossier.with_holders(self.card, pods, jobs, self._clock.unix())
 
-    def record_probe(
-        self, result: ProbeResult, hunt: str | None, temperatures_celsius: Mapping[str, float]
-    ) -> Document | None:
+    def record_probe(self, result: ProbeResult, temperatures_celsius: Mapping[str, float]) -> Document | None:
         """Take in a probe, the daemon's or `check`'s. Give the evidence if it was a repeat."""
         target = self.targets.get(result.partition)
         if target is None:
@@ -228,7 +226,7 @@ class Gpu:
         result = replace(
             result, properties=result.properties and result.properties.corrected_by(self.identity)
         )
-        case = target.record(result, hunt, self._clock.monotonic())
+        case = target.record(result, self._clock.monotonic())
         self._counters.runtime_errors.update((failure.call, failure.name) for failure in result.call_failures)
         evidence = gather_evidence(self.identity, temperatures_celsius, case)
         card = probe_findings.after_probe(self.card, case, evidence)
@@ -254,10 +252,6 @@ class Gpu:
         """Another process has probed it, so it is there and has a driver, though we may not be looking."""
         self._samples.is_lost = False
         self._end(lambda episode: episode.finding.rule in ("missing", "driver_not_bound"))
-
-    def suspect_check(self, partition: int | None) -> str | None:
-        is_shown = any(finding.rule == "mismatch" for finding in self.findings)
-        return probe_findings.suspect_check(self.card, partition) if is_shown else None
 
     # What an operator asks
 
@@ -324,6 +318,9 @@ class Gpu:
         if findings != self.findings:
             tell_changes(self._journal, self.address, self.findings, findings, self.former)
             self.findings = findings
+        is_shown = any(finding.rule == "mismatch" for finding in findings)
+        for partition, target in self.targets.items():
+            target.suspect = probe_findings.suspect_check(self.card, partition) if is_shown else None
 
     def status(self, attribution: Attribution, *, counts_driver_events: bool) -> GpuStatus:
         reading, counters, unproven = self.reading, self._counters, self.unproven_card

@@ -69,3 +69,6 @@ class Finding(Struct, frozen=True):
     ends_unix: float | None = None  # for one that time alone will end
     advice: str = ""  # what to do about it
     kept: bool = False  # its cause cannot be read just now, so the message tells what was last read
+    # A probe showed it under a driver, runtime and exporter that have not passed on any GPU of this node.
+    software_is_new: bool = False
+    awaited: tuple[str, ...] = ()  # for `awaiting_proof`: the rules whose cure has yet to be proved

@@ -163,3 +163,9 @@ class ProbeResult(Struct, frozen=True):
     properties: Properties | None = None
     call_failures: tuple[CallFailure, ...] = ()
     injection: Injection | None = None
+    id: str = ""  # so that a second delivery of it changes nothing
+    hunt: str | None = None
+    load_seconds: float | None = None
+    # When it began, by the kernel's clock. Only a probe that began after a cure can prove it.
+    boot_id: str | None = None
+    started_monotonic: float | None = None

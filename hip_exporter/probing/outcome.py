@@ -98,6 +98,8 @@ def conclude(
         properties=opened.properties if opened else None,
         call_failures=_all(reports, CallFailure),
         injection=request.injection,
+        hunt=request.hunt,
+        load_seconds=request.load_seconds,
     )
 
 

@@ -20,13 +20,13 @@ class Attempt(Struct, frozen=True):
     level: Level
     seed: int | None = None  # None for a new one
     hunt: str | None = None  # a check to run again and again
+    load_seconds: float | None = None  # how long `sustained` lasts, if not for its usual time
 
 
 class Case(Struct, frozen=True):
     """A probe, and its repeat if it failed and has had one."""
 
     first: ProbeResult
-    hunt: str | None = None
     repeat: ProbeResult | None = None
 
     @property
@@ -36,7 +36,7 @@ class Case(Struct, frozen=True):
     @property
     def attempt(self) -> Attempt:
         """What runs the first probe again."""
-        return Attempt(self.first.level or "quick", self.first.seed, self.hunt)
+        return Attempt(self.first.level or "quick", self.first.seed, self.first.hunt, self.first.load_seconds)
 
 
 def has_failed(result: ProbeResult) -> bool:
@@ -51,11 +51,11 @@ def wrong_checks(result: ProbeResult) -> list[CheckResult]:
     return [check for check in result.checks if check.status == "wrong_answer"]
 
 
-def advance(waiting: Case | None, result: ProbeResult, hunt: str | None) -> tuple[Case, Case | None]:
+def advance(waiting: Case | None, result: ProbeResult) -> tuple[Case, Case | None]:
     """Take in a result. Give the case that it belongs to, and the case that now waits for a repeat."""
     if waiting and _settles(waiting.first, result):
         return replace(waiting, repeat=result), None
-    case = Case(result, hunt)
+    case = Case(result)
     return case, case if case.awaits_repeat else waiting
 
 

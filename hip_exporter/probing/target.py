@@ -25,6 +25,7 @@ class Target:
         self.partition = partition
         self.status = ProbeStatus(partition.index)
         self.waiting: Case | None = None  # a failure that has not had its repeat
+        self.suspect: str | None = None  # a check that is worth a hunt
         self.timeouts_beside_tenant = 0  # in a row
         # For each of the last probes, whether it hung or crashed and then passed its repeat.
         self.lone_failures: deque[bool] = deque(maxlen=RECENT_PROBES)
@@ -36,10 +37,9 @@ class Target:
         """When the next quick probe is due, and the next standard one."""
         return self._timetable.quick_due(settings), self._timetable.standard_due(settings)
 
-    def next_attempt(
-        self, settings: ProbeSettings, permitted: Level, suspect: str | None, now: float
-    ) -> Attempt | None:
-        """Give the probe to run now, if any. `suspect` is a check that has lately given one wrong answer."""
+    def next_attempt(self, settings: ProbeSettings, permitted: Level, now: float) -> Attempt | None:
+        """Give the probe to run now, if any."""
+        suspect = self.suspect
         quick_is_due, standard_is_due = (now >= due for due in self.due_times(settings))
         is_idle = permitted != "quick"  # only an idle GPU with memory to spare is permitted more
         if self.waiting and self.waiting.first.level != "deep":  # only `check` runs that level
@@ -55,14 +55,14 @@ class Target:
             return Attempt("quick", hunt=suspect)
         return Attempt("quick") if quick_is_due else None
 
-    def record(self, result: ProbeResult, hunt: str | None, now: float) -> Case:
+    def record(self, result: ProbeResult, now: float) -> Case:
         """Count a probe, whoever ran it, and give the case that it belongs to."""
         self.status = tally.with_result(self.status, result)
         self._timetable = self._timetable.after(result.level or "quick", now, random.random())
-        self._hunt_is_due = not hunt and (self._hunt_is_due or result.outcome == "wrong_answer")
+        self._hunt_is_due = not result.hunt and (self._hunt_is_due or result.outcome == "wrong_answer")
         before = 0 if has_tested(result) else self.timeouts_beside_tenant
         self.timeouts_beside_tenant = before + timed_out_beside_tenant(result)
-        case, self.waiting = advance(self.waiting, result, hunt)
+        case, self.waiting = advance(self.waiting, result)
         if result.outcome == "pass":
             self.lone_failures.append(case.first.outcome not in ("pass", "wrong_answer"))
         if case.awaits_repeat:

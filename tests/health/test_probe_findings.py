@@ -1,6 +1,7 @@
 """What probes, their repeats and error counts latch, and what releases it."""
 
 import pytest
+from msgspec.structs import replace
 
 from hip_exporter.config.settings import ProbeSettings
 from hip_exporter.model.device import Partition
@@ -73,14 +74,12 @@ def test_after_a_mismatch_an_idle_gpu_is_hunted_at_once_and_with_each_standard_p
     gpu = bench.node.gpus[A]
 
     def due(permitted):
-        return gpu.targets[None].next_attempt(
-            ProbeSettings(), permitted, gpu.suspect_check(None), bench.clock.now
-        )
+        return gpu.targets[None].next_attempt(ProbeSettings(), permitted, bench.clock.now)
 
     assert due("standard") == Attempt("quick", seed=1)
     bench.probe("pass")
     assert (due("quick"), due("standard")) == (None, Attempt("quick", hunt="fp32"))
-    gpu.record_probe(gpu.targets[None].status.last, "fp32", {})
+    gpu.record_probe(replace(gpu.targets[None].status.last, hunt="fp32"), {})
     assert due("standard") is None
     bench.cycle(seconds=2 * HOUR)
     assert (due("quick"), due("standard")) == (Attempt("quick"), Attempt("standard", hunt="fp32"))

@@ -167,7 +167,7 @@ class Bench:
             result = ProbeResult(slot, partition, level, seed, outcome, "What happened.", self.clock.unix())
             if act == "held_up":
                 result = replace(result, outcome="inconclusive", skip=BESIDE_TENANT)
-            gpu.record_probe(replace(result, **{"checks": checks} | fields), None, {})
+            gpu.record_probe(replace(result, **{"checks": checks} | fields), {})
             self.node.judge(self.settings)
         return self
 
