@@ -8,10 +8,20 @@ import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hip_exporter.model.sample import KernelEventKind
 
-FaultClass = Literal["tenant", "informational", "reset", "reboot", "inspect"]
+FaultClass = Literal[
+    "tenant",  # a job's fault
+    "informational",  # known to be harmless
+    "suspect",  # it may or may not have harmed the GPU, and a probe can tell
+    "reset",  # these three are faults, named by their cure
+    "reboot",
+    "inspect",
+    "recovered",  # a reset has worked, or the driver no longer asks for one
+    "started",  # the driver was loaded, or bound to the GPU, anew
+]
 
 # The codes that fleets meet most, and that existing alerts name. Their series start at 0.
 SEEDED_XIDS = (13, 31, 43, 48, 63, 64, 74, 79, 94, 95, 119, 120)
@@ -21,6 +31,15 @@ class Meaning(Struct, frozen=True):
     fault_class: FaultClass
     summary: str  # a phrase, to follow "Xid 79:"
     advice: str  # whole sentences
+    subject: str = ""  # what one cause is called, such as "Xid 119" or "reset_failed"
+    ends_on_recovery: bool = False  # a later reset that works ends it, though its class is `reboot`
+    ends_with_a_reading: bool = False  # a GPU that gives one has started since
+
+    @property
+    def told(self) -> str:
+        """What happened and what to do, in whole sentences."""
+        opening = f"{self.subject}:" if "Xid" in self.subject else "The kernel log says that"
+        return f"{opening} {self.summary}. {self.advice}"
 
     @property
     def is_fault(self) -> bool:
@@ -31,6 +50,9 @@ class Meaning(Struct, frozen=True):
 _USUAL_ADVICE: dict[FaultClass, str] = {
     "tenant": "Restart the job. Suspect the GPU only if other jobs meet the same error on it.",
     "informational": "Nothing needs doing unless it keeps coming back.",
+    "suspect": "A probe shows whether the GPU still computes.",
+    "recovered": "Nothing needs doing.",
+    "started": "Nothing needs doing.",
     "reset": "Drain the GPU and reset it, or reboot the node.",
     "reboot": "Drain the node and reboot it. If it happens again, have the hardware inspected.",
     "inspect": "Take the GPU out of service, and have the hardware inspected.",
@@ -75,7 +97,7 @@ _XID_GROUPS: dict[tuple[int, ...], Meaning] = {
     (64,): _means("reset", "faulty memory could not be replaced", _REPLACE),
     (74, 155): _means("reset", "an NVLink failed", _CHECK_LINK),
     (95, 140): _means("reset", "an uncorrectable memory error could not be contained", _REPLACE),
-    (109,): _means("reset", "the GPU took too long to switch between jobs"),
+    (109,): _means("suspect", "the GPU took too long to switch between jobs"),
     (110,): _means("reset", "the GPU raised a security fault"),
     (119,): _means("reset", "the GPU's firmware did not answer the driver", _CHECK_DRIVER),
     (120,): _means("reset", "the GPU's firmware crashed", _CHECK_DRIVER),
@@ -87,7 +109,7 @@ _XID_GROUPS: dict[tuple[int, ...], Meaning] = {
     (54,): _means("inspect", "the card's power cable is not connected"),
 }
 _XIDS = {code: meant for codes, meant in _XID_GROUPS.items() for code in codes}
-_UNKNOWN_XID = _means("informational", "an error for which NVIDIA's catalogue gives no action")
+_UNKNOWN_XID = _means("suspect", "an error for which NVIDIA's catalogue gives no action")
 
 # The same code can be harmless or fatal, and only its line in the kernel log says which.
 _NVLINK_5_XIDS = range(144, 151)
@@ -105,23 +127,53 @@ _SEVERITY = re.compile(r"\b(?:Fatal|Non-?[Ff]atal)\b")
 _OTHERS: dict[KernelEventKind, Meaning] = {
     "page_fault": _XIDS[31],
     "ring_timeout": _XIDS[8],
-    "mes_timeout": _means("informational", "the GPU's scheduler did not answer the driver"),
-    "reset": _means("informational", "the driver began to reset the GPU"),
-    "reset_failed": _means("reboot", "the driver could not reset the GPU"),
-    "init_failed": _means("reboot", "the driver could not start the GPU"),
+    "mes_timeout": _means("suspect", "the GPU's scheduler did not answer the driver"),
+    "reset": _means("suspect", "the driver began to reset the GPU"),
+    "reset_failed": replace(_means("reboot", "the driver could not reset the GPU"), ends_on_recovery=True),
+    "init_failed": replace(_means("reboot", "the driver could not start the GPU"), ends_with_a_reading=True),
     "off_bus": _XIDS[79],
     "bad_page_limit": _means("inspect", "the GPU has more bad memory pages than its limit"),
     "critical_temperature": _means("inspect", "the GPU became so hot that the driver shut the node down"),
+    "api_mismatch": _means("suspect", "a program's driver libraries do not match the kernel module"),
+    "declined": _means("informational", "the driver does not support this card"),
+    "unknown": _means("suspect", "the driver met an error"),
+    "recovered": _means("recovered", "the driver reset the GPU"),
+    "started": _means("started", "the driver started anew"),
 }
+_FAILED_RESUME = Meaning(
+    "reboot",
+    "the driver could not wake the GPU",
+    _USUAL_ADVICE["reboot"],
+    "resume_failed",
+    ends_on_recovery=True,
+)
+
+_ACTION_CHANGED_XID = 154
+_ACTION_CHANGE = re.compile(r"recovery action changed from 0x(\w+) \([^)]*\) to 0x(\w+) \([^)]*\)[^)]*$")
+_ACTIONS = {
+    "1": _means("reset", "the driver asks for a reset"),
+    "2": _means("reboot", "the driver asks for a reboot"),
+    "4": _means("reset", "the driver asks for a reset when the GPU's jobs have ended"),
+}
+_TAKEN_BACK = _means("recovered", "the driver no longer asks for a reset")
 
 
 def meaning(kind: KernelEventKind, code: int | None = None, text: str = "") -> Meaning:
     """Class an event of the kernel log, or with no `text`, an Xid that NVML delivered."""
     if kind == "sxid":
-        return _SXIDS[code in _ALWAYS_FATAL_SXIDS or _says_fatal(text)]
-    if kind != "xid":
-        return _OTHERS[kind]
-    return _NVLINK_5[_says_fatal(text)] if code in _NVLINK_5_XIDS else _XIDS.get(code or 0, _UNKNOWN_XID)
+        return replace(_SXIDS[code in _ALWAYS_FATAL_SXIDS or _says_fatal(text)], subject=f"SXid {code}")
+    if kind == "xid":
+        return replace(_xid(code or 0, text), subject=f"Xid {code}")
+    if kind == "init_failed" and "amdgpu_device_ip_resume failed" in text:
+        return _FAILED_RESUME
+    return replace(_OTHERS[kind], subject=kind)
+
+
+def _xid(code: int, text: str) -> Meaning:
+    if code == _ACTION_CHANGED_XID and (change := _ACTION_CHANGE.search(text)):
+        before, after = change.groups()
+        return _ACTIONS.get(after, _TAKEN_BACK if before in _ACTIONS else _XIDS[code])
+    return _NVLINK_5[_says_fatal(text)] if code in _NVLINK_5_XIDS else _XIDS.get(code, _UNKNOWN_XID)
 
 
 def _says_fatal(text: str) -> bool:

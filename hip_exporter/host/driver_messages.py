@@ -1,6 +1,7 @@
 """Recognises the messages in which amdgpu and NVIDIA's driver report a fault."""
 
 import re
+from collections.abc import Iterable
 
 from hip_exporter.model.sample import KernelEvent, KernelEventKind
 
@@ -32,6 +33,7 @@ _MESSAGES: tuple[tuple[KernelEventKind, str], ...] = (
     ("off_bus", rf"NVRM: The NVIDIA GPU {_ADDRESS}.*fallen off the bus"),
     ("init_failed", _NVRM + r"RmInitAdapter failed!"),
 )
+_BY_AN_OPERATOR = r"GPU reset begin!\. Source: +5\b"  # AMDGPU_RESET_SRC_USER
 _OPENS_A_PARAGRAPH = "NVRM: The NVIDIA GPU "
 _CONTINUES_IT = ("NVRM: (PCI ID: ", "NVRM: fallen off the bus")
 _UNPRINTABLE = re.compile(r"\\x0a|[^ -~]")  # /dev/kmsg spells a line break so
@@ -49,7 +51,8 @@ class DriverMessages:
         self._paragraph = ""
         self._runs: dict[tuple[str, str, str | None], float] = {}  # when each last logged
 
-    def event(self, message: bytes, since_boot_seconds: float) -> KernelEvent | None:
+    def event(self, message: bytes, since_boot_seconds: float, level: int = 6) -> KernelEvent | None:
+        """`level` is the record's: 3 is an error, and lower is worse."""
         if not message.startswith(_PREFIXES):
             return None
         text = self._with_earlier_lines(_UNPRINTABLE.sub(" ", message.decode("latin-1")))
@@ -60,8 +63,13 @@ class DriverMessages:
                 if self._continues_run(address, kind, found.get("pasid"), since_boot_seconds):
                     return None
                 code = int(found["code"]) if "code" in found else None
-                return KernelEvent(address, kind, code, since_boot_seconds, text[:_LONGEST_TEXT].rstrip())
+                told, is_asked_for = text[:_LONGEST_TEXT].rstrip(), bool(re.search(_BY_AN_OPERATOR, text))
+                return KernelEvent(address, kind, code, since_boot_seconds, told, is_asked_for=is_asked_for)
         return None
+
+    def completed(self, events: Iterable[KernelEvent]) -> list[KernelEvent]:
+        """Give the events of one read as the lines after each have amended them. Call it after each read."""
+        return list(events)
 
     def _with_earlier_lines(self, text: str) -> str:
         """One message names the GPU in its first line, and the fault in its third."""

@@ -23,7 +23,10 @@ DriverEventKind = Literal[
     "critical_temperature",
 ]
 # NVIDIA's driver logs Xids and SXids, and `init_failed` and `off_bus` too.
-KernelEventKind = DriverEventKind | Literal["xid", "sxid"]
+# The rest are either driver's. `unknown` is an error that names a GPU and that no table lists.
+KernelEventKind = (
+    DriverEventKind | Literal["xid", "sxid", "api_mismatch", "declined", "unknown", "recovered", "started"]
+)
 # NVML calls a failed link and one with no peer `inactive` alike. `down` is a link that should be up.
 LinkState = Literal["up", "down", "inactive"]
 RecoveryAction = Literal["none", "reset", "reboot", "drain_p2p", "drain_and_reset"]
@@ -32,11 +35,14 @@ RecoveryAction = Literal["none", "reset", "reboot", "drain_p2p", "drain_and_rese
 class KernelEvent(Struct, frozen=True):
     """Something that a GPU's driver wrote to the kernel log."""
 
-    address: str  # the GPU's, or for an SXid the NVSwitch's
+    address: str  # the GPU's; for an SXid the NVSwitch's; `amd` or `nvidia` for every GPU of that vendor
     kind: KernelEventKind
     code: int | None  # an Xid's or SXid's number
     since_boot_seconds: float  # the kernel's own timestamp
     text: str  # printable ASCII of bounded length, which may hold a process's name
+    process: str | None = None  # the name of the one that the driver blames
+    pid: int | None = None  # in the host's namespace
+    is_asked_for: bool = False  # a reset that an operator began
 
 
 class Reliability(Struct, frozen=True):
