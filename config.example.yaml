@@ -35,6 +35,8 @@ probe:
   interval: 5m
   # How often the standard level runs, which also measures bandwidth. 0 is never.
   standard_interval: 1h
+  deep_interval:
+  budget: 0.05%
   # A probe that takes longer counts as hung.
   timeout: 30s
   # How long a GPU must have had no tenant to count as idle.
@@ -86,6 +88,9 @@ withdraw:
   amd_socket:
   # true, or a type such as GPUUnhealthy: sets that Kubernetes node condition while a GPU has failed.
   node_condition:
+  taint:
+  device_taint:
+  max_share: 20%
   # With no value, $NODE_NAME.
   node_name:
   # A finding withdraws its GPU if its rule is here and its verdict is failed.

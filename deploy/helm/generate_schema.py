@@ -18,6 +18,8 @@ _BY_METAVAR: dict[str, Schema] = {
     "SIZE": {"type": ["string", "number"], "pattern": r"^ *[0-9.]+ ?([kKmMgGtT][iI]?)?[bB]? *$"},
     "COUNT": {"type": ["string", "integer"], "pattern": r"^\+?[0-9.]*$", "minimum": 0},
     "DEGREES": {"type": ["string", "number"], "pattern": r"^\+?[0-9.]*$", "minimum": 0},
+    "SHARE": {"type": ["string", "number"], "pattern": r"^\+?[0-9.eE-]* ?%?$", "minimum": 0, "maximum": 1},
+    "KEY|true": {"type": ["string", "boolean"]},
     "PATH|true": {"type": ["string", "boolean"]},
     "TYPE|true": {"type": ["string", "boolean"], "not": {"enum": list(KUBELET_CONDITIONS)}},
 }

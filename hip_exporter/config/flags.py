@@ -39,5 +39,7 @@ def add_settings_flags(parser: argparse.ArgumentParser, *, listed: bool = True) 
             const="true" if key.is_switch else None,
             metavar=key.metavar,
             default=argparse.SUPPRESS,
-            help=f"{key.help}{several} (default: {key.default_text})" if listed else argparse.SUPPRESS,
+            help=f"{key.help}{several} (default: {key.default_text})".replace("%", "%%")
+            if listed
+            else argparse.SUPPRESS,
         )

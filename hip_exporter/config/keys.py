@@ -12,6 +12,7 @@ from hip_exporter.model.health import Rule
 
 AMD_HEALTH_SOCKET = "/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket"
 NODE_CONDITION = "GPUUnhealthy"
+TAINT_KEY = "hip-exporter/gpu-failed"
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -55,6 +56,8 @@ class Key(msgspec.Struct, frozen=True):
             return ", ".join(self.default)
         if self.is_switch:
             return str(self.default).lower()
+        if self.metavar == "SHARE":
+            return f"{self.default * 100:g}%"
         if self.metavar == "DURATION":
             return format_duration(self.default)
         return f"{self.default / (1 << 30):g}GiB" if self.metavar == "SIZE" else str(self.default)
@@ -112,6 +115,19 @@ _TABLE = (
         "probe.interval", "1ms", "30d", "How often to run the quick checks. The first run is at start."
     ),
     _duration("probe.standard_interval", "0", "1y", "How often to run the standard level; 0 is never."),
+    Key(
+        "probe.deep_interval",
+        "DURATION",
+        values.duration("0", "1y"),
+        "How often to run the deep level; 0 is never.",
+        "1d where a scheduler can be asked, else never",
+    ),
+    Key(
+        "probe.budget",
+        "SHARE",
+        values.share("0.001%", "100%"),
+        "The share of a tenant's time that probes beside it may take.",
+    ),
     _duration("probe.timeout", "1ms", "1h", "How long a probe may take before it counts as hung."),
     _duration("probe.idle_for", "0", "1d", "How long a GPU must have had no tenant to count as idle."),
     _duration("probe.steady_for", "0", "1d", "How long tenants must stay unchanged to count as steady."),
@@ -173,6 +189,24 @@ _TABLE = (
         "TYPE|true",
         values.switch_or(values.condition_type, NODE_CONDITION),
         f"The Kubernetes node condition to set while a GPU has failed. With true, {NODE_CONDITION}.",
+    ),
+    Key(
+        "withdraw.taint",
+        "KEY|true",
+        values.switch_or(values.taint_key, TAINT_KEY),
+        f"The key of the taint to put on the node while a GPU has failed. With true, {TAINT_KEY}.",
+    ),
+    Key(
+        "withdraw.device_taint",
+        "KEY|true",
+        values.switch_or(values.taint_key, TAINT_KEY),
+        f"The key of the taint to put on a failed GPU's DRA device. With true, {TAINT_KEY}.",
+    ),
+    Key(
+        "withdraw.max_share",
+        "SHARE",
+        values.share("0%", "100%"),
+        "The largest share of the GPU nodes to withdraw.",
     ),
     Key("withdraw.node_name", "NAME", values.node_name, "This node's name in Kubernetes.", "$NODE_NAME"),
     Key("withdraw.rules", "RULE", _rule, "The rules that withdraw a GPU, when their finding is failed."),

@@ -72,6 +72,8 @@ class ProbeSettings(Struct, frozen=True):
     when: ProbeWhen = "idle"
     interval_seconds: float = field(name="interval", default=300.0)
     standard_interval_seconds: float = field(name="standard_interval", default=3600.0)  # 0: never
+    deep_interval_seconds: float | None = field(name="deep_interval", default=None)
+    budget_ratio: float = field(name="budget", default=0.0005)
     timeout_seconds: float = field(name="timeout", default=30.0)
     idle_for_seconds: float = field(name="idle_for", default=30.0)
     steady_for_seconds: float = field(name="steady_for", default=300.0)
@@ -101,13 +103,16 @@ class AttributionSettings(Struct, frozen=True):
 class WithdrawSettings(Struct, frozen=True):
     amd_socket: str | None = None
     node_condition: str | None = None
+    taint: str | None = None
+    device_taint: str | None = None
+    max_share: float = 0.2
     node_name: str | None = None
     rules: tuple[Rule, ...] = _FAILING_RULES
     dry_run: bool = False
 
     @property
     def is_on(self) -> bool:
-        return bool(self.amd_socket or self.node_condition)
+        return bool(self.amd_socket or self.node_condition or self.taint or self.device_taint)
 
     @property
     def own_node(self) -> str | None:

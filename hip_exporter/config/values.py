@@ -1,5 +1,6 @@
 """Turns the text of one value, from a file or a flag, into its type. Each parser raises UserError."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Collection
@@ -19,6 +20,7 @@ _POD_PATTERN = re.compile(r"[a-z0-9.*?!\[\]-]+/[a-z0-9.*?!\[\]-]+")
 _ON, _OFF = ("true", "yes", "on"), ("false", "no", "off")
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _CONDITION_TYPE = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z][A-Za-z0-9_.-]{0,62}")
+_TAINT_KEY = re.compile(rf"({_NODE_NAME.pattern}/)?[A-Za-z0-9]([A-Za-z0-9_.-]{{0,61}}[A-Za-z0-9])?")
 KUBELET_CONDITIONS = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 _LISTEN_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+(?:%[\w.-]+)?)\]|([\w.-]*)):([0-9]{1,5})", re.ASCII)
 
@@ -65,6 +67,23 @@ def number(least: float, most: float) -> Callable[[str], float]:
         if not re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+", text) or not least <= float(text) <= most:
             raise UserError(f"{quoted(text)} will not do; give a number from {least} to {most}, such as 2.5")
         return float(text)
+
+    return parse
+
+
+def share(least: str, most: str) -> Callable[[str], float]:
+    """Make a parser of shares in this range, each written as `20%` or `0.2`, which gives a ratio."""
+
+    def ratio(text: str) -> float:
+        match = re.fullmatch(r"(\+?[0-9]*\.?[0-9]+(?:[eE]-[0-9]{1,2})?) ?(%?)", text)
+        return round(float(match[1]) / (100 if match[2] else 1), 12) if match else math.nan
+
+    def parse(text: str) -> float:
+        if not ratio(least) <= ratio(text) <= ratio(most):
+            raise UserError(
+                f"{quoted(text)} will not do; give a share from {least} to {most}, such as 5% or 0.05"
+            )
+        return ratio(text)
 
     return parse
 
@@ -133,6 +152,15 @@ def condition_type(text: str) -> str:
     """Accept a type of node condition that Kubernetes does not set itself."""
     if text in KUBELET_CONDITIONS or not _CONDITION_TYPE.fullmatch(text):
         raise UserError(f"{quoted(text)} will not do; give a condition type of its own, such as GPUUnhealthy")
+    return text
+
+
+def taint_key(text: str) -> str:
+    """Accept a taint's key outside the prefixes that Kubernetes keeps for itself."""
+    if not _TAINT_KEY.fullmatch(text) or re.search(r"(^|\.)(kubernetes|k8s)\.io/", text):
+        raise UserError(
+            f"{quoted(text)} will not do; give a taint's key of its own, with no value or effect, such as example.com/gpu-failed"
+        )
     return text
 
 
