@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from hip_exporter.config.keys import KEYS, Key
 from hip_exporter.config.values import KUBELET_CONDITIONS
-from hip_exporter.model.health import Rule
+from hip_exporter.health.rules import RULES
 
 Schema = dict[str, Any]
 
@@ -47,14 +47,14 @@ def _value(key: Key) -> Schema:
         return {"enum": [True, False, *_words(_SWITCH_WORDS)["enum"]]}
     if key.is_mapping:
         choices = _or_empty(_words(tuple(key.metavar.partition("=")[2].split("|"))))
-        names = {"enum": list(get_args(Rule))}
+        names = {"enum": sorted(RULES)}
         return {
             "type": ["object", "array", "string"],
             "propertyNames": names,
             "additionalProperties": choices,
         }
     if key.takes_several:
-        item = _or_empty({"enum": list(get_args(Rule))} if key.metavar == "RULE" else _TEXT)
+        item = _or_empty({"enum": sorted(RULES)} if key.metavar == "RULE" else _TEXT)
         return {"type": ["array", "string"], "items": item}
     if key.metavar in _BY_METAVAR:
         return _BY_METAVAR[key.metavar]

@@ -5,8 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from hip_exporter.cli.examination import TargetReport
 from hip_exporter.cli.output import rate_text
+from hip_exporter.health.rules.comparisons import SLOW
 from hip_exporter.model.health import Finding
 from hip_exporter.model.probe import ProbeResult
 
@@ -58,7 +61,4 @@ def _short(rates: Rates, source: str, reference: Rates) -> Iterable[tuple[str, s
 def _finding(sentences: Sequence[str], partition: int | None) -> Finding:
     rest = len(sentences) - _MOST_SENTENCES
     message = " ".join(sentences[:_MOST_SENTENCES]) + (f" {rest} more rates are low." if rest > 0 else "")
-    advice = "Compare its clocks, power cap, cooling and PCIe link with those of a good GPU."
-    return Finding(
-        "slow", "degraded", message, "with this run", time.time(), partition=partition, advice=advice
-    )
+    return replace(SLOW.finding(SLOW.name, message, time.time(), partition), advice=SLOW.advice)

@@ -8,7 +8,6 @@ import msgspec
 from hip_exporter.config import values
 from hip_exporter.config.durations import format_duration
 from hip_exporter.config.settings import LogFormat, LogLevel, ProbeWhen, Settings, Severity
-from hip_exporter.model.health import Rule
 
 AMD_HEALTH_SOCKET = "/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket"
 NODE_CONDITION = "GPUUnhealthy"
@@ -84,7 +83,7 @@ def _path(name: str, help: str, unset: str = "none") -> Key:
     return Key(name, "PATH", values.path, help, unset=unset)
 
 
-_rule = values.one_of(*get_args(Rule))
+_rule = values.rule_name
 _DEFAULTS = msgspec.to_builtins(Settings())
 _TABLE = (
     Key(

@@ -7,8 +7,6 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from hip_exporter.model.health import Rule
-
 ProbeWhen = Literal["idle", "steady", "always", "never"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 LogFormat = Literal["auto", "console", "json"]
@@ -28,7 +26,7 @@ _MONITOR_PODS = (
 )
 
 # The rules that fail a GPU unless health.severity says otherwise.
-_FAILING_RULES: tuple[Rule, ...] = (
+_FAILING_RULES: tuple[str, ...] = (
     "missing",
     "driver_not_bound",
     "wrong_answer",
@@ -81,8 +79,8 @@ class ProbeSettings(Struct, frozen=True):
 
 
 class HealthSettings(Struct, frozen=True):
-    disabled_rules: tuple[Rule, ...] = ()
-    severity: Mapping[Rule, Severity] = {}
+    disabled_rules: tuple[str, ...] = ()
+    severity: Mapping[str, Severity] = {}
     driver_grace_seconds: float = field(name="driver_grace", default=900.0)
     mismatch_hold_seconds: float = field(name="mismatch_hold", default=7 * 86400.0)
     uncorrectable_hold_seconds: float = field(name="uncorrectable_hold", default=86400.0)
@@ -107,7 +105,7 @@ class WithdrawSettings(Struct, frozen=True):
     device_taint: str | None = None
     max_share: float = 0.2
     node_name: str | None = None
-    rules: tuple[Rule, ...] = _FAILING_RULES
+    rules: tuple[str, ...] = _FAILING_RULES
     dry_run: bool = False
 
     @property

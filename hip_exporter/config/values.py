@@ -123,6 +123,13 @@ def pair(name: Callable[[str], str], value: Callable[[str], str]) -> Callable[[s
     return parse
 
 
+def rule_name(text: str) -> str:
+    # The rules read the settings, so their table can be imported only once the settings are declared.
+    from hip_exporter.health.rules import RULES
+
+    return one_of(*sorted(RULES))(text)
+
+
 def command_name(text: str) -> str:
     """Give a program's name as /proc/PID/comm shows it, which is its first 15 bytes."""
     if "/" in text or "*" in text or not text.isprintable():
@@ -159,7 +166,7 @@ def taint_key(text: str) -> str:
     """Accept a taint's key outside the prefixes that Kubernetes keeps for itself."""
     if not _TAINT_KEY.fullmatch(text) or re.search(r"(^|\.)(kubernetes|k8s)\.io/", text):
         raise UserError(
-            f"{quoted(text)} will not do; give a taint's key of its own, with no value or effect, such as example.com/gpu-failed"
+            f"{quoted(text)} will not do; give only a taint's key, of your own, such as ops/gpu-failed"
         )
     return text
 

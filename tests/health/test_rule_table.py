@@ -1,15 +1,9 @@
 """The settings and the manual name the rules of the table, and no others."""
 
 import re
-from typing import get_args
 
 from hip_exporter.health.rules import RULES
-from hip_exporter.model.health import Rule
 from rigs.tools import REPOSITORY
-
-
-def test_the_settings_accept_each_rule():
-    assert list(RULES) == list(get_args(Rule))
 
 
 def test_the_manual_gives_each_rule_with_its_severity():

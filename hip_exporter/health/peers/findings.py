@@ -1,60 +1,31 @@
 """Turns tested pairs into findings, and decides whom each blames."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from hip_exporter.health.peers.comparison import pathless_pairs, slow_pairs
 from hip_exporter.health.peers.results import describe_failure
+from hip_exporter.health.rules import ALL_RULES
 from hip_exporter.health.verdict import worst
-from hip_exporter.model.health import Finding, Verdict
 from hip_exporter.model.peers import Pair, PeerFinding, PeerReport
 from hip_exporter.probing.repeats import has_failed
-
-
-class PeerRule(NamedTuple):
-    verdict: Verdict
-    advice: str
-
-
-_HOST_FIRST = (
-    "Over PCIe, suspect the host's IOMMU mode and ACS first. Else reseat the cards and their bridges."
-)
-PEER_RULES = {
-    "peer_corruption": PeerRule("failed", f"Run no job across these GPUs. {_HOST_FIRST}"),
-    "peer_hang": PeerRule("failed", f"See the links in `hip-exporter info`, and dmesg. {_HOST_FIRST}"),
-    "peer_crash": PeerRule("failed", f"See the links in `hip-exporter info`, and dmesg. {_HOST_FIRST}"),
-    "peer_mismatch": PeerRule(
-        "degraded", "The repeat did not show it. Run `check --peers` a few more times."
-    ),
-    "slow_peer": PeerRule(
-        "degraded", "Look in `hip-exporter info` for a link that is down, or lost PCIe lanes."
-    ),
-    "no_peer_path": PeerRule(
-        "degraded",
-        "Look in `hip-exporter info` and dmesg for links that did not train, and check the bridges.",
-    ),
-}
-_ENDS = "when `check --peers` no longer finds it"
 
 
 def judge_pairs(
     pairs: Sequence[Pair], wiring: Sequence[Pair], baseline: Sequence[Pair], now_unix: float
 ) -> PeerReport:
     """Give the report. `wiring` has every pair of the node, tested or not, and `baseline` a good node's."""
-    found: dict[str, dict[str, str]] = {rule: {} for rule in PEER_RULES}
+    found: dict[str, dict[str, str]] = defaultdict(dict)
     for pair in pairs:
         if fault := _fault(pair):
             rule, found[rule][pair.name] = fault
     found["slow_peer"] = slow_pairs(pairs, baseline)
     found["no_peer_path"] = pathless_pairs(pairs, wiring, baseline)
     findings = [
-        PeerFinding(
-            blamed, names, Finding(rule, verdict, message, _ENDS, started_unix=now_unix, advice=advice)
-        )
-        for rule, (verdict, advice) in PEER_RULES.items()
+        PeerFinding(blamed, names, replace(entry.finding(rule, message, now_unix), advice=entry.advice))
+        for rule, entry in ALL_RULES.items()
         for blamed, names, message in _blame(found[rule], pairs)
     ]
     is_known = all(pair.outcome in ("pass", "no_access") for pair in pairs)

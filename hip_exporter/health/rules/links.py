@@ -1,6 +1,6 @@
-"""The tests of the PCIe link, of the links to other GPUs, and of the fabric that joins them."""
+"""The PCIe link, the links to other GPUs, and the fabric that joins them."""
 
-from hip_exporter.health.rules.rule import Answers, Observation, holds_if
+from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WORKING_BUSY_RATIO, busy_ratio_of, has_tenant
 from hip_exporter.model.sample import Reading
 
@@ -27,6 +27,28 @@ def narrow_link(seen: Observation) -> Answers:
             f"The PCIe link last read 2.5 GT/s under load, where it can do {top_speed / 1e9:g} GT/s."
         )
     return answers
+
+
+NARROW_LINK = RuleEntry(
+    "narrow_link",
+    "degraded",
+    title="PCIe link narrow or slow",
+    starts="PCIe has lost lanes, or runs at generation 1 under load, for `health.link_for`.",
+    ends="when the link is whole",
+    advice="Reseat the card and its riser.",
+    test=narrow_link,
+    wait_seconds=lambda settings: settings.health.link_for_seconds,
+    alert=Alert(
+        "HipGpuNarrowLink",
+        "The PCIe link of {gpu} has lost lanes or speed.",
+        runbook="""
+            The GPU's PCIe link has lost lanes, or stays at its lowest speed under load. Copies to and from
+            the GPU are slower.
+
+            Confirm it with `lspci -vv -s ADDRESS`. At the next maintenance, reseat the card and its riser.
+        """,
+    ),
+)
 
 
 def _is_under_load(reading: Reading) -> bool:
@@ -61,6 +83,30 @@ def link_down(seen: Observation) -> Answers:
     return answers
 
 
+LINK_DOWN = RuleEntry(
+    "link_down",
+    "degraded",
+    title="XGMI or NVLink down",
+    starts="An XGMI link or NVLink is down for `health.link_for`, or the fabric is limited.",
+    ends="when the links are up, or on `clear`",
+    advice="Jobs that span GPUs suffer. Reset the GPUs between jobs, and reseat them if it stays down.",
+    test=link_down,
+    from_memory=True,
+    wait_seconds=lambda settings: settings.health.link_for_seconds,
+    alert=Alert(
+        "HipGpuLinkDown",
+        "An XGMI link or NVLink of {gpu} is down.",
+        runbook="""
+            An XGMI link or NVLink is down. Jobs that use several GPUs will run slowly or fail, so keep them
+            off the node.
+
+            On a system with NVSwitches, check the fabric manager first. Then reset all of the node's GPUs
+            together. If the link stays down, call the vendor.
+        """,
+    ),
+)
+
+
 def fabric_down(seen: Observation) -> Answers:
     answers: dict[str, str | None] = {}
     if seen.cuda_lacks_fabric is not None:
@@ -77,6 +123,41 @@ def fabric_down(seen: Observation) -> Answers:
     elif _has_no_fabric(seen):
         answers["nvml"] = None
     return answers
+
+
+FABRIC_DOWN = RuleEntry(
+    "fabric_down",
+    "failed",
+    title="NVLink fabric down",
+    starts="CUDA gives error 802, the fabric is unhealthy, or the GPU has not joined it for "
+    "`health.link_for`.",
+    ends="when the fabric is ready and CUDA starts",
+    advice="See that nvidia-fabricmanager runs and has the driver's version, and read its log.",
+    test=fabric_down,
+    is_normal_at_start=True,
+    of_slot=True,
+    alert=Alert(
+        "HipGpuFabricDown",
+        "The NVLink fabric of {gpu} is down or unhealthy.",
+        # The fabric manager starts after the driver, so just after a boot the verdict is unknown.
+        expr="""
+            FINDINGS unless (
+              gpu:hip_finding:active{severity="ticket"}
+                and on (instance, gpu) hip_gpu_health_status{state="unknown"} == 1
+            )
+        """,
+        runbook="""
+            The GPU has not joined its NVSwitch fabric, or NVML says that the fabric is unhealthy. CUDA
+            programs then fail to start, with error 802, or cannot reach the other GPUs.
+
+            1. Drain the node, and run `systemctl status nvidia-fabricmanager`. The fabric manager's version
+               must equal the driver's.
+            2. Read its log, `/var/log/fabricmanager.log`, and look for SXids in `dmesg`.
+            3. Stop the fabric manager, reset all of the node's GPUs together, and start it again. If that
+               does not help, reboot.
+        """,
+    ),
+)
 
 
 def _has_no_fabric(seen: Observation) -> bool:

@@ -1,23 +1,37 @@
-"""The tests of a GPU's memory, and of what its driver asks for."""
+"""The state of a GPU's memory."""
 
-from hip_exporter.health.rules.rule import CANNOT_TELL, Answers, Observation, holds_if
+from hip_exporter.health.rules.rule import CANNOT_TELL, Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import has_tenant
 
 _MOST_RETIRED_PAGES = {"nvidia": 63, "amd": 256}  # DCGM's, and ours: AMD retires up to 16 pages an error
 _MOST_REMAPPED_ROWS = 512  # DCGM's, for uncorrectable errors
 
 
-def reset_required(seen: Observation) -> Answers:
-    answers: dict[str, str | None] = {}
-    reliability = seen.reading.reliability
-    if reliability.repair_failed is not None:
-        answers["repair"] = holds_if(reliability.repair_failed, "The GPU could not repair its faulty memory.")
-    if action := reliability.recovery_action:
-        # The end of `action` is taken as the sign of a reset, and `drain_p2p` is withdrawn without one.
-        asked = f"The driver asked for the recovery action {action}."
-        answers["action"] = holds_if(action not in ("none", "drain_p2p"), asked)
-        answers["peer traffic"] = holds_if(action == "drain_p2p", asked)
-    return answers
+UNCORRECTABLE_ERROR = RuleEntry(
+    "uncorrectable_error",
+    "failed",
+    title="Uncorrectable error",
+    starts="The card's own count of uncorrected errors rises.",
+    ends="after health.uncorrectable_hold with no more of them, or on `clear`",
+    advice="Drain the GPU and reset it, which retires the bad memory. Doubt the job that was running.",
+    hold_seconds=lambda health: health.uncorrectable_hold_seconds,
+    alert=Alert(
+        "HipGpuUncorrectableError",
+        "{gpu} has a new uncorrectable error.",
+        wait_minutes=0,
+        runbook="""
+            The GPU's count of uncorrectable ECC errors, or of fatal RAS events, has risen. Data was lost,
+            and the job that owned it has probably died.
+
+            1. Drain the node, and save `hip-exporter report ADDRESS`.
+            2. Pause the exporter and reset the GPU. That takes the bad memory out of use.
+            3. Run `hip-exporter check --probe-only --level deep --gpu ADDRESS`. If it passes, run
+               `hip-exporter clear ADDRESS`.
+
+            Replace a card that does this again.
+        """,
+    ),
+)
 
 
 def repair_pending(seen: Observation) -> Answers:
@@ -25,6 +39,25 @@ def repair_pending(seen: Observation) -> Answers:
     if pending is None:
         return CANNOT_TELL
     return {"repair": holds_if(pending, "Faulty memory waits to be taken out of use.")}
+
+
+REPAIR_PENDING = RuleEntry(
+    "repair_pending",
+    "degraded",
+    title="Memory repair pending",
+    starts="A page or row waits to be retired.",
+    ends="when the repair is made",
+    advice="Reset the GPU between jobs.",
+    test=repair_pending,
+    alert=Alert(
+        "HipGpuRepairPending",
+        "{gpu} has a memory repair that waits for a reset.",
+        runbook="""
+            The GPU has found faulty memory, and will keep using it until the next reset. Reset the GPU
+            between jobs.
+        """,
+    ),
+)
 
 
 def stranded_vram(seen: Observation) -> Answers:
@@ -38,12 +71,58 @@ def stranded_vram(seen: Observation) -> Answers:
     return {"vram": f"{unowned / 2**30:.1f} GiB of VRAM was in use when last read, and no process owned it."}
 
 
+STRANDED_VRAM = RuleEntry(
+    "stranded_vram",
+    "degraded",
+    title="VRAM with no owner",
+    starts="With no compute process, `health.stranded_vram_bytes` stay in use for "
+    "`health.stranded_vram_for`.",
+    ends="when the memory is freed",
+    advice="Look for a process that is stuck as it exits. A reset of the GPU frees the memory.",
+    test=stranded_vram,
+    wait_seconds=lambda settings: settings.health.stranded_vram_for_seconds,
+    alert=Alert(
+        "HipGpuStrandedVram",
+        "{gpu} holds VRAM that no process owns.",
+        runbook="""
+            VRAM is in use, although no compute process has the GPU. The next job may not fit.
+
+            Run `fuser -v /dev/kfd /dev/nvidia*` to look for a process that got stuck while exiting. If
+            there is none, reset the GPU between jobs.
+        """,
+    ),
+)
+
+
 def ecc_disabled(seen: Observation) -> Answers:
     reliability = seen.reading.reliability
     if reliability.ecc_enabled is None:
         return CANNOT_TELL
     is_off = reliability.ecc_expected and not reliability.ecc_enabled
     return {"ecc": holds_if(is_off, "ECC last read as off, so an error in memory would go unnoticed.")}
+
+
+ECC_DISABLED = RuleEntry(
+    "ecc_disabled",
+    "degraded",
+    title="ECC off",
+    starts="ECC is off on a data-centre card.",
+    ends="when ECC is on",
+    advice="Turn ECC on and reset the GPU. If it is off on purpose, add this to health.disabled_rules.",
+    test=ecc_disabled,
+    alert=Alert(
+        "HipGpuEccDisabled",
+        "{gpu} has ECC turned off.",
+        runbook="""
+            ECC is off on a data-centre card. A flipped bit in its VRAM would reach a job's results, and
+            nobody would know.
+
+            - On NVIDIA, run `nvidia-smi -i ADDRESS -e 1`, and reset the GPU.
+            - On AMD, look for `amdgpu.ras_enable=0` among the module's parameters.
+            - If ECC is off on purpose, add `ecc_disabled` to `health.disabled_rules`.
+        """,
+    ),
+)
 
 
 def worn_memory(seen: Observation) -> Answers:
@@ -56,3 +135,23 @@ def worn_memory(seen: Observation) -> Answers:
             rows >= _MOST_REMAPPED_ROWS, f"The GPU has replaced {rows} rows of memory."
         )
     return answers
+
+
+WORN_MEMORY = RuleEntry(
+    "worn_memory",
+    "degraded",
+    title="Memory worn out",
+    starts="The card has retired too many pages, or replaced too many rows.",
+    ends="when the card is replaced",
+    advice="Its memory keeps failing. Return the card.",
+    test=worn_memory,
+    alert=Alert(
+        "HipGpuWornMemory",
+        "{gpu} has taken so much bad memory out of use that few spares are left.",
+        runbook="""
+            The card has retired so many pages, or remapped so many rows, that it may be unable to repair
+            its next memory fault. `hip_gpu_bad_pages` and `hip_gpu_remapped_rows` give the counts. A reset
+            does not lower them, so plan to replace the card.
+        """,
+    ),
+)

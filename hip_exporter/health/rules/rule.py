@@ -53,12 +53,32 @@ class Observation(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
+class Alert:
+    """The Prometheus alert for a rule's findings, which several rules may share.
+
+    Its grade follows the finding: one that fails its GPU drains or pages, and any other is a ticket.
+    """
+
+    name: str
+    summary: str  # one sentence, in which {gpu} becomes "GPU ADDRESS on NODE"
+    runbook: str  # in Markdown: what has happened, and what to do
+    wait_minutes: int = 5
+    pages: bool = False
+    expr: str = "FINDINGS"  # PromQL, in which FINDINGS selects the findings of its rules
+
+
+@dataclass(frozen=True)
 class RuleEntry:
     """One rule. Those with no `test` are raised by events, in latches.py, and outlast their cause."""
 
+    name: str
     severity: Verdict
+    title: str  # a few words, for the dashboards
+    starts: str  # when it is raised, for the manual
     ends: str
     advice: str
+    alert: Alert | None = None
+    only_in_check: bool = False  # the daemon never raises it, and no setting names it
     test: Callable[[Observation], Answers] | None = None
     wait_seconds: Callable[[Settings], float] | None = None  # how long its cause must last first
     hold_seconds: Callable[[HealthSettings], float] | None = None  # it ends this long after it was last seen

@@ -1,7 +1,7 @@
-"""The tests of a GPU's temperatures and clocks, and of the sensors themselves."""
+"""Temperatures, clocks, and the sensors themselves."""
 
 from hip_exporter.health.baselines import sensors_of
-from hip_exporter.health.rules.rule import CANNOT_TELL, Answers, Observation, holds_if
+from hip_exporter.health.rules.rule import CANNOT_TELL, Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import busy_ratio_of, has_tenant
 from hip_exporter.model.sample import Reading
 
@@ -9,6 +9,7 @@ from hip_exporter.model.sample import Reading
 _BUSY_RATIO = 0.8
 _SLOWED_RATIO = 0.6
 _CRAWLING_RATIO = 0.25  # with no cause given
+_SENSORS_LOST_FOR_INTERVALS = 10
 _CAUSES = {
     "external": "a power brake",
     "hardware": "a hardware slowdown",
@@ -31,6 +32,29 @@ def overheated(seen: Observation) -> Answers:
     }
 
 
+OVERHEATED = RuleEntry(
+    "overheated",
+    "degraded",
+    title="Overheated",
+    starts="A sensor stays at its critical temperature for `health.overheated_for`.",
+    ends="when the GPU cools",
+    advice="Check the fans, the airflow or coolant, and the heat sink.",
+    test=overheated,
+    wait_seconds=lambda settings: settings.health.overheated_for_seconds,
+    alert=Alert(
+        "HipGpuOverheated",
+        "{gpu} is at its critical temperature.",
+        runbook="""
+            A sensor has been at its critical temperature for over 5 minutes, and the GPU is slowing itself
+            down.
+
+            If the GPUs beside it are hot too, check the airflow or the coolant. If it is the only one,
+            check its fan and heat sink.
+        """,
+    ),
+)
+
+
 def slowed(seen: Observation) -> Answers:
     reading = seen.reading
     clock, top = reading.clocks_hertz.get("core"), reading.max_clocks_hertz.get("core")
@@ -41,6 +65,29 @@ def slowed(seen: Observation) -> Answers:
     cause = _cause_of_slowness(seen, clock / top) if clock / top < _SLOWED_RATIO else None
     megahertz = f"{clock / 1e6:.0f} of {top / 1e6:.0f} MHz"
     return {"clock": holds_if(cause, f"The clock last read {megahertz} under load, held down by {cause}.")}
+
+
+SLOWED = RuleEntry(
+    "slowed",
+    "degraded",
+    title="Held far below its clock",
+    starts="A busy GPU is held far below its clock for `health.slowed_for`.",
+    ends="when the GPU works at its clock again",
+    advice="It holds back every job that uses it. Check the power supplies, cables and cooling.",
+    test=slowed,
+    wait_seconds=lambda settings: settings.health.slowed_for_seconds,
+    alert=Alert(
+        "HipGpuSlowed",
+        "{gpu} is busy, and held far below its clock.",
+        runbook="""
+            The GPU is busy, but something other than its ordinary power cap holds it far below its top
+            clock. The metric `hip_gpu_throttled` names the cause.
+
+            The cause `external` is a power brake, which the host applies. Check the power supplies, their
+            cables and the BMC's log. If the cause is heat, follow [HipGpuOverheated](#hipgpuoverheated).
+        """,
+    ),
+)
 
 
 def _is_busy(reading: Reading) -> bool:
@@ -82,3 +129,26 @@ def sensors_lost(seen: Observation) -> Answers:
     if lost and (seen.has_failed_fields or not answering):
         answers |= dict.fromkeys(lost, f"These sensors have stopped answering: {', '.join(lost)}.")
     return answers
+
+
+SENSORS_LOST = RuleEntry(
+    "sensors_lost",
+    "degraded",
+    title="Sensors lost",
+    starts="Temperatures, power or clocks that used to answer have failed for ten sample intervals.",
+    ends="when the sensors answer, or on `clear`",
+    advice="The GPU's power firmware may have stopped. See dmesg, and reset the GPU between jobs.",
+    test=sensors_lost,
+    wait_seconds=lambda settings: _SENSORS_LOST_FOR_INTERVALS * settings.sample.interval_seconds,
+    from_memory=True,
+    alert=Alert(
+        "HipGpuSensorsLost",
+        "Sensors of {gpu} have stopped answering.",
+        runbook="""
+            Sensors that used to answer have stopped, although the driver still lists the GPU. The card's
+            management firmware may have hung. If the card overheated now, nobody would see it.
+
+            Look for SMU or GSP errors in `dmesg`, and reset the GPU between jobs.
+        """,
+    ),
+)

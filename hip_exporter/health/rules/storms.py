@@ -1,14 +1,15 @@
-"""The tests of counters that rise too fast, and of faults that keep coming back."""
+"""Counters that rise too fast, and faults that keep coming back."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from hip_exporter.health.record import RECURRENCE_SECONDS, Episode
 from hip_exporter.health.rules.links import name_link
-from hip_exporter.health.rules.rule import Answers, Observation, holds_if
+from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WINDOW_SECONDS, Source
 from hip_exporter.probing.target import RECENT_PROBES
 
+_ENDS_WITH_WORK = "after an hour of work with few errors, or on `clear`"
 _MINUTES = round(WINDOW_SECONDS / 60)
 _QUIET_WORK_SECONDS = 3600.0  # ours
 _MOST_BIT_ERROR_RATIO = 1e-12  # DCGM's, for NVLink 5 after error correction
@@ -48,8 +49,57 @@ def link_errors(seen: Observation) -> Answers:
     return answers
 
 
+LINK_ERRORS = RuleEntry(
+    "link_errors",
+    "degraded",
+    title="Link errors",
+    starts="A link's errors pass their limit, or it flaps.",
+    ends=_ENDS_WITH_WORK,
+    advice="Reseat the card, bridge or cable at each end of the link.",
+    test=link_errors,
+    from_memory=True,
+    alert=Alert(
+        "HipGpuLinkErrors",
+        "A link of {gpu} has many errors, or keeps dropping.",
+        runbook="""
+            An NVLink, XGMI or PCIe link has far more errors than a sound one, or keeps going down and
+            coming back. Jobs that use several GPUs slow down, and may fail.
+
+            1. Run `hip-exporter status`. It names the link, and what is at its far end if that is known.
+            2. The fault may be at either end, so see whether that GPU or switch has errors too.
+            3. Reset all of the node's GPUs together.
+            4. If the errors return, reseat the card, its riser or its bridge.
+        """,
+    ),
+)
+
+
 def corrected_errors(seen: Observation) -> Answers:
     return _storms(seen, "corrected_errors", _CORRECTED_LIMITS)
+
+
+CORRECTED_ERRORS = RuleEntry(
+    "corrected_errors",
+    "degraded",
+    title="Storm of corrected errors",
+    starts="Corrected errors pass their limit, or the driver logs Xid 92.",
+    ends=_ENDS_WITH_WORK,
+    advice="No result is wrong yet. Run `hip-exporter check --level deep`, and plan to replace the card.",
+    test=corrected_errors,
+    from_memory=True,
+    alert=Alert(
+        "HipGpuCorrectedErrors",
+        "{gpu} has a storm of corrected errors.",
+        runbook="""
+            ECC is correcting errors far faster than it does on a sound card. No data has been lost yet. But
+            the GPU may slow down, and uncorrectable errors often follow.
+            `hip_gpu_ecc_corrected_errors_total` shows which block has the errors.
+
+            Reset the GPU between jobs, which takes bad memory out of use. Then run
+            `hip-exporter check --level deep --gpu ADDRESS`. Replace the card if the errors return.
+        """,
+    ),
+)
 
 
 def _storms(seen: Observation, rule: str, limits: Mapping[str, _Limit]) -> dict[str, str | None]:
@@ -87,6 +137,31 @@ def recurring(seen: Observation) -> Answers:
             f"The GPU has failed {len(failures)} {lately}: {', '.join(dict.fromkeys(failures))}.",
         ),
     }
+
+
+RECURRING = RuleEntry(
+    "recurring",
+    "degraded",
+    title="Fails again and again",
+    starts="The card has been reset three times in 7 days, or has failed three separate times. Or three "
+    "of its last 20 probes hung or crashed, though each passed its repeat.",
+    ends="when fewer than three fall within 7 days, or on `clear`",
+    advice="It keeps coming back. Reseat or replace the card.",
+    test=recurring,
+    from_memory=True,
+    alert=Alert(
+        "HipGpuRecurringFault",
+        "{gpu} keeps failing and recovering.",
+        wait_minutes=0,
+        runbook="""
+            This card has been reset, has left the bus or has failed several times. It recovered each time,
+            but each time may have killed a job. `hip-exporter status` gives the count, and
+            `hip-exporter report ADDRESS` gives the history.
+
+            At the next maintenance, reseat the card and its power cables. Replace it if that does not help.
+        """,
+    ),
+)
 
 
 def _lone_failures(seen: Observation) -> Answers:
