@@ -4,10 +4,12 @@ import argparse
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import get_args
 
 from msgspec.structs import replace
 
 from hip_exporter import __version__
+from hip_exporter.cli.arguments import add_gpus, duration
 from hip_exporter.cli.baseline import Baseline, kernels_release, read_baseline
 from hip_exporter.cli.check_output import CheckReport, print_report
 from hip_exporter.cli.daemon_link import DaemonLink
@@ -22,10 +24,35 @@ from hip_exporter.errors import UserError
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.gpu_ids import find_gpu
+from hip_exporter.model.checks import CHECK_NAMES
 from hip_exporter.model.device import CPU_ADDRESS, Identity
-from hip_exporter.model.probe import Injection, Level
+from hip_exporter.model.probe import FaultKind, Injection, Level
 from hip_exporter.probing.repeats import Attempt
 from hip_exporter.supervisor import Supervisor
+
+
+def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_gpus(parser)
+    levels = "standard adds rates, and deep all free memory and a sustained load"
+    add("--level", choices=get_args(Level), help=f"{levels}; default: quick, or deep with --duration")
+    add("--duration", type=duration, metavar="TIME", help="burn in: go on testing for this long")
+    add("--strict", action="store_true", help="exit 1 for a degraded GPU too, or fewer than gpus.expected")
+    add("--peers", action="store_true", help="also send data between every two GPUs, verified and timed")
+    add("--baseline", metavar="FILE", help="judge the rates by the --json of a run on a good node")
+    add("--seed", type=_seed, metavar="N", help="replay an earlier probe")
+    add("--hunt", choices=CHECK_NAMES, metavar="NAME", help="also run this check again and again")
+    add("--probe-only", action="store_true", help="leave readings and the daemon out of the verdict")
+    add("--force", action="store_true", help="test a GPU even though a process is using it")
+    add("--inject", choices=get_args(FaultKind), help="make a fault on purpose, to see it found")
+    add("--inject-check", choices=CHECK_NAMES, metavar="NAME", help="in this check; default: integer")
+    add("--inject-unit", metavar="UNIT", help="on this unit, such as sm17; default: the seed picks one")
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or len(text) > 20 or int(text) >= 2**64:
+        raise argparse.ArgumentTypeError(f"{text!r} must be a whole number below 2^64")
+    return int(text)
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -47,7 +74,7 @@ def _plan(arguments: argparse.Namespace) -> Plan:
     if not arguments.inject and (arguments.inject_check or arguments.inject_unit):
         raise UserError("--inject-check and --inject-unit need --inject")
     check = arguments.inject_check or "integer"
-    level: Level = "deep" if arguments.duration and "level_given" not in arguments else arguments.level
+    level: Level = arguments.level or ("deep" if arguments.duration else "quick")
     # Only the deep level has a sustained load of its own.
     hunt = arguments.hunt or ("sustained" if arguments.duration and level != "deep" else None)
     return Plan(

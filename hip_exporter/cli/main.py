@@ -1,24 +1,26 @@
-"""The command line. A command's module is imported only when it runs, which keeps the daemon small."""
+"""The command line: a table of commands, each in a module of its own.
+
+A command's module has `run(arguments, settings)`, which gives the exit code, and
+`add_arguments(command, parser)` if it takes more than `--json` and the settings. It is imported only when it
+runs, which keeps the daemon small. Whatever needs a library is imported late, so that a broken installation
+exits 2 like any other error.
+"""
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn, get_args
 
 from hip_exporter import __version__
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL
-from hip_exporter.config.durations import parse_duration
-from hip_exporter.config.flags import add_settings_flags, settings_flags
-from hip_exporter.config.loading import load_settings
 from hip_exporter.errors import UserError
-from hip_exporter.model.checks import CHECK_NAMES
-from hip_exporter.model.probe import FaultKind, Level
 
-_GPU_ID = "a PCI address, UUID, index or device file"
-_LONGEST_SECONDS = 7 * 86400
+_MANUAL = "The manual begins at README.md, and docs/commands.md describes each command."
 
 # name: its module, and what it does
 _COMMANDS = {
@@ -43,96 +45,49 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message} (see `{self.prog} --help`)")
 
 
-class _StoreGiven(argparse.Action):
-    """Stores a value, and notes that it was given and is not the default."""
+def _add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
+    from hip_exporter.cli.arguments import GPU_ID, add_gpus, duration
+    from hip_exporter.model.probe import FaultKind
 
-    def __call__(self, _: object, namespace: argparse.Namespace, value: object, __: object = None) -> None:
-        setattr(namespace, self.dest, value)
-        setattr(namespace, f"{self.dest}_given", True)
-
-
-def _duration(text: str) -> float:
-    try:
-        seconds = parse_duration(text)
-    except UserError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    if not 0 < seconds <= _LONGEST_SECONDS:
-        raise argparse.ArgumentTypeError(f"{text!r} must be more than 0 and at most 7d")
-    return seconds
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or len(text) > 20 or int(text) >= 2**64:
-        raise argparse.ArgumentTypeError(f"{text!r} must be a whole number below 2^64")
-    return int(text)
-
-
-def _add_arguments(command: str, add: Callable[..., object]) -> None:
-    if command == "serve":
-        add("--config.check", dest="config_check", action="store_true", help="validate the settings and exit")
-    else:
-        add("--json", action="store_true", help="print JSON")
-    if command in ("check", "pause", "resume"):
-        add("--gpu", action="append", default=[], metavar="ID", help=f"only this GPU: {_GPU_ID}; may repeat")
+    add = parser.add_argument
+    if command in ("pause", "resume"):
+        add_gpus(parser)
     if command in ("clear", "drill"):
         node = ", or `node` to expect only the GPUs that are present now" if command == "clear" else ""
-        add("gpu", metavar="ID", help=_GPU_ID + node)
+        add("gpu", metavar="ID", help=GPU_ID + node)
     if command == "report":
-        add("gpu", metavar="ID", help=f"{_GPU_ID}, or a serial number; the card may have left the node")
+        add("gpu", metavar="ID", help=f"{GPU_ID}, or a serial number; the card may have left the node")
     if command == "drill":
         add("kind", choices=(*get_args(FaultKind), "stop"), help="the fault to stage, or `stop` to end it")
     if default := {"pause": "30m", "drill": "5m"}.get(command):
-        add(
-            "--for",
-            dest="seconds",
-            type=_duration,
-            default=default,
-            metavar="TIME",
-            help=f"how long it lasts; default: {default}",
-        )
-    if command == "check":
-        levels = "standard adds rates, and deep all free memory and a sustained load; default: quick"
-        add(
-            "--level",
-            choices=get_args(Level),
-            default="quick",
-            action=_StoreGiven,
-            help=f"{levels}, or deep with --duration",
-        )
-        add("--duration", type=_duration, metavar="TIME", help="burn in: go on testing for this long")
-        add(
-            "--strict", action="store_true", help="exit 1 for a degraded GPU too, or fewer than gpus.expected"
-        )
-        add("--peers", action="store_true", help="also send data between every two GPUs, verified and timed")
-        add("--baseline", metavar="FILE", help="judge the rates by the --json of a run on a good node")
-        add("--seed", type=_seed, metavar="N", help="replay an earlier probe")
-        add("--hunt", choices=CHECK_NAMES, metavar="NAME", help="also run this check again and again")
-        add("--probe-only", action="store_true", help="leave readings and the daemon out of the verdict")
-        add("--force", action="store_true", help="test a GPU even though a process is using it")
-        add("--inject", choices=get_args(FaultKind), help="make a fault on purpose, to see it found")
-        add(
-            "--inject-check",
-            choices=CHECK_NAMES,
-            metavar="NAME",
-            help="in this check; default: integer",
-        )
-        add("--inject-unit", metavar="UNIT", help="on this unit, such as sm17; default: the seed picks one")
+        lasts = f"how long it lasts; default: {default}"
+        add("--for", dest="seconds", type=duration, default=default, metavar="TIME", help=lasts)
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"hip_exporter.cli.{_COMMANDS[command][0]}")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    from hip_exporter.config.flags import add_settings_flags
+
     parser = _Parser(
         prog="hip-exporter",
         description="A Prometheus exporter that makes AMD and NVIDIA GPUs prove that they still compute.",
-        epilog="With no command, it serves. `hip-exporter serve --help` lists the settings.",
+        epilog=f"With no command, it serves. `hip-exporter serve --help` lists the settings. {_MANUAL}",
     )
     parser.add_argument("--version", action="version", version=f"hip-exporter {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
         argv = ["serve", *argv]
     for name, (_, summary) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=_MANUAL, allow_abbrev=False
+        )
         if name == argv[0]:
-            _add_arguments(name, command.add_argument)
+            if name != "serve":
+                command.add_argument("--json", action="store_true", help="print JSON")
+            getattr(_module(name), "add_arguments", _add_arguments)(name, command)
             add_settings_flags(command, listed=name == "serve")
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
@@ -141,7 +96,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _explain(unknown: Sequence[str]) -> str:
-    import difflib  # only a mistake needs it, and the daemon would carry it
+    import difflib
+
+    from hip_exporter.config.flags import settings_flags
 
     message = f"unrecognized arguments: {' '.join(unknown)}"
     if _COMMANDS.keys() & unknown:
@@ -153,18 +110,43 @@ def _explain(unknown: Sequence[str]) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 1 drains nodes, so no error of our own may ever give it."""
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
-        settings = load_settings(arguments)
-        module = importlib.import_module(f"hip_exporter.cli.{_COMMANDS[arguments.command][0]}")
-        exit_code: int = module.run(arguments, settings)
-        sys.stdout.flush()
-        return exit_code
+        return _run(sys.argv[1:] if argv is None else argv)
+    except SystemExit:  # after --help or --version
+        raise
     except UserError as error:
-        print(f"hip-exporter: {error}", file=sys.stderr)
+        _complain(f"hip-exporter: {error}\n")
     except KeyboardInterrupt:
-        print("hip-exporter: interrupted", file=sys.stderr)
+        _complain("hip-exporter: interrupted\n")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains
-    except Exception:
-        traceback.print_exc()
+        pass  # the reader has seen enough, as `head` has
+    except BaseException:
+        _complain(traceback.format_exc())
+    finally:
+        _drop_unwritable_output()
     return COULD_NOT_TELL
+
+
+def _run(argv: Sequence[str]) -> int:
+    from hip_exporter.config.loading import load_settings
+
+    try:
+        arguments = _parse(argv)
+        exit_code: int = _module(arguments.command).run(arguments, load_settings(arguments))
+        return exit_code
+    finally:
+        if sys.stdout:
+            sys.stdout.flush()
+
+
+def _complain(text: str) -> None:
+    with contextlib.suppress(Exception):  # standard error is closed, full or gone
+        sys.stderr.write(text)
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python's last flush would fail too, and exit 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -12,6 +12,12 @@ from hip_exporter.logs import configure_logging
 from hip_exporter.web.server import check_web_config
 
 
+def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config.check", dest="config_check", action="store_true", help="validate the settings and exit"
+    )
+
+
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.config_check:
         check_web_config(settings.web)

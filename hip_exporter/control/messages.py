@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hip_exporter.config.settings import Severity
 from hip_exporter.model.device import Identity
-from hip_exporter.model.health import Document, Finding, Rule, Verdict
+from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.holders import Pod, ProcessOwner, SlurmJob
 from hip_exporter.model.probe import FaultKind, ProbeResult
 from hip_exporter.model.sample import Reading
@@ -79,8 +79,8 @@ class NodeReport(Struct, frozen=True):
     verdict: Verdict
     findings: tuple[Finding, ...]
     gpus: tuple[GpuReport, ...]
-    disabled_rules: tuple[Rule, ...] = ()  # the daemon's, which `check` follows too
-    severity: Mapping[Rule, Severity] = {}
+    disabled_rules: tuple[str, ...] = ()  # the daemon's, which `check` follows too
+    severity: Mapping[str, Severity] = {}
     withdrawal: NodeWithdrawal | None = None
 
 
