@@ -7,6 +7,7 @@ from rigs import surface
 from rigs.tools import REPOSITORY
 
 RELEASES = {path.stem: yaml.safe_load(path.read_text()) for path in REPOSITORY.glob("tests/released/*.yaml")}
+RETIRED = RELEASES.pop("retired")
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,8 @@ def facts(tmp_path_factory):
 
 @pytest.mark.parametrize("version", RELEASES)
 def test_all_that_a_release_had_is_still_here(facts, version):
-    assert surface.lost(RELEASES[version], facts) == {}
+    excused = {subject: facts.get(subject, set()) | set(gone) for subject, gone in RETIRED.items()}
+    assert surface.lost(RELEASES[version], facts | excused) == {}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +30,7 @@ def test_all_that_a_release_had_is_still_here(facts, version):
         ("settings", "probe.interval=300.0"),
         ("routes", "/-/ready 200"),
         ("metric hip_gpu_temperature_celsius", "sensor"),
-        ("JSON of status.gpus.reading", "fan_rpm"),
+        ("JSON of status.gpus", "evidence"),
         ("exit codes", "status with no daemon: 2"),
         ("rules of alerts.yml", "HipGpuMissing"),
         ("chart values.image", "tag"),
@@ -37,4 +39,4 @@ def test_all_that_a_release_had_is_still_here(facts, version):
 )
 def test_the_loss_of_any_one_thing_is_named(facts, subject, fact):
     fewer = facts | {subject: facts[subject] - {fact}}
-    assert fact in surface.lost(RELEASES["0.1.0"], fewer)[subject]
+    assert fact in surface.lost(RELEASES["0.2.0"], fewer)[subject]

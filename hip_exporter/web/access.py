@@ -2,17 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from hip_exporter.config import values
+from hip_exporter.config.document import Entry, read_document
 from hip_exporter.errors import UserError
 from hip_exporter.web.passwords import Users, read_users
-
-if TYPE_CHECKING:
-    from hip_exporter.config.document import Entry
-    from hip_exporter.web.tls import Tls
+from hip_exporter.web.tls import Tls
 
 
 def _header_value(text: str) -> str:
@@ -33,7 +30,7 @@ _HEADERS: dict[str, Callable[[str], str]] = {
 class Access(Struct, frozen=True):
     """The TLS, the users and the headers that a web config file asks for."""
 
-    tls: "Tls | None" = None
+    tls: Tls | None = None
     users: Users = {}
     headers: Mapping[str, str] = {}
     versions: Mapping[str, object] = {}  # of each file, from just before it was read
@@ -52,8 +49,6 @@ def load_access(file: str | None) -> Access:
     """Read the rules of access. With no file, everything is open. Raises UserError."""
     if file is None:
         return Access()
-    from hip_exporter.config.document import read_document
-
     versions = {file: _version(file)}
 
     def locate(text: str) -> str:
@@ -65,17 +60,13 @@ def load_access(file: str | None) -> Access:
         ("tls_server_config", "http_server_config", "basic_auth_users"),
         unsupported={"rate_limit": "remove it, since a scrape only reads a cached page"},
     )
-    tls = None
-    if "tls_server_config" in sections:
-        from hip_exporter.web.tls import Tls
-
-        tls = Tls(sections["tls_server_config"], locate)
+    tls = Tls(sections["tls_server_config"], locate) if "tls_server_config" in sections else None
     users = read_users(sections["basic_auth_users"]) if "basic_auth_users" in sections else {}
     headers = _read_headers(sections["http_server_config"]) if "http_server_config" in sections else {}
     return Access(tls, users, headers, versions)
 
 
-def _read_headers(section: "Entry") -> dict[str, str]:
+def _read_headers(section: Entry) -> dict[str, str]:
     entries = section.known_entries(("http2", "headers"))
     if "http2" in entries and entries["http2"].parse(values.boolean):
         raise entries["http2"].error("only HTTP/1.1 is served; remove this key or set it to false")

@@ -3,22 +3,21 @@
 import contextlib
 import selectors
 import socket
+import ssl
 import struct
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hip_exporter.web.messages import MAX_HEAD_BYTES, Request, Response, take_request
+from hip_exporter.web.tls import Tls
 
 if TYPE_CHECKING:
     from hip_exporter.web.pool import Pool
-    from hip_exporter.web.tls import Tls
 
 _TLS_HANDSHAKE_RECORD = b"\x16"
 _FIRST_WRITE_BYTES = 32 << 10
 _MAX_DISCARDED_BYTES = 16 << 20
-# ssl.SSL_ERROR_WANT_READ and _WANT_WRITE, spelt out so that plain HTTP never loads the module.
-_TLS_WAITS = {2: selectors.EVENT_READ, 3: selectors.EVENT_WRITE}
 
 Result = TypeVar("Result")
 
@@ -49,7 +48,7 @@ class Connection:
         self._unsent: list[memoryview] = []
         self._discarded_bytes = 0
 
-    def read_request(self, tls: "Tls | None") -> Request:
+    def read_request(self, tls: Tls | None) -> Request:
         """Give the next request. Raises RefusedError, or OSError once the client or its TLS has failed."""
         if self._fresh and tls is not None:
             self._start_tls_if_asked(tls)
@@ -100,7 +99,7 @@ class Connection:
         with contextlib.suppress(OSError):
             self.socket.close()
 
-    def _start_tls_if_asked(self, tls: "Tls") -> None:
+    def _start_tls_if_asked(self, tls: Tls) -> None:
         """Start TLS only at the client's first byte, so that an idle client costs no TLS state."""
         if self._call(selectors.EVENT_READ, self.socket.recv, 1, socket.MSG_PEEK) == _TLS_HANDSHAKE_RECORD:
             self.socket = tls.wrap(self.socket)
@@ -117,7 +116,7 @@ class Connection:
             return operation(*arguments)
         except BlockingIOError:
             raise NotYetError(events) from None
-        except OSError as error:
-            if self.tls is not None and error.errno in _TLS_WAITS:
-                raise NotYetError(_TLS_WAITS[error.errno]) from None
-            raise
+        except ssl.SSLWantReadError:
+            raise NotYetError(selectors.EVENT_READ) from None
+        except ssl.SSLWantWriteError:
+            raise NotYetError(selectors.EVENT_WRITE) from None

@@ -66,7 +66,6 @@ class Listener:
 def _bind(host: str, port: int) -> socket.socket:
     if host in ("", "::") and socket.has_dualstack_ipv6():
         return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_BACKLOG)
-    name = host.encode("ascii" if host.isascii() else "idna")  # that codec's tables take a third of a MiB
-    found = socket.getaddrinfo(name or b"0.0.0.0", port, type=socket.SOCK_STREAM)
+    found = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
     family, _, _, _, address = min(found, key=lambda one: one[0] != socket.AF_INET)  # IPv4 first, as Go does
     return socket.create_server(address, family=family, backlog=_BACKLOG)

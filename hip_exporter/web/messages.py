@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Mapping
-from functools import lru_cache
 from http import HTTPStatus
 from wsgiref.handlers import format_date_time
 
@@ -18,8 +17,6 @@ _REQUEST_LINE = re.compile(
 )
 _HEADER = re.compile(rf"({_TOKEN}):([^\x00\r]*)\r?")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
-_CREDENTIALS = re.compile("authorization|cookie|@")
-_date_at = lru_cache(maxsize=1)(format_date_time)
 
 
 class Request(Struct, frozen=True):
@@ -37,26 +34,18 @@ class Response(Struct, frozen=True):
 
     def head(self, keep_alive: bool, configured_headers: Mapping[str, str]) -> bytes:
         """Give the status line and the headers. Those of the web config file win over ours."""
-        headers = (*self.headers.items(), *configured_headers.items())
-        start = _start_of_head(self.status, self.content_type, keep_alive, headers)
-        date = _date_at(int(time.time()))
-        return f"{start}Date: {date}\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
-
-
-@lru_cache(maxsize=16)
-def _start_of_head(
-    status: HTTPStatus, content_type: str, keep_alive: bool, further_headers: tuple[tuple[str, str], ...]
-) -> str:
-    """Give the lines that are the same at every scrape."""
-    headers = {
-        "Content-Type": content_type,
-        "Connection": "keep-alive" if keep_alive else "close",
-        "Cache-Control": "no-store",
-        "X-Content-Type-Options": "nosniff",
-        **dict(further_headers),
-    }
-    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    return f"HTTP/1.1 {status.value} {status.phrase}\r\n{lines}"
+        headers = {
+            "Content-Type": self.content_type,
+            "Connection": "keep-alive" if keep_alive else "close",
+            "Cache-Control": "no-store",
+            "X-Content-Type-Options": "nosniff",
+            **self.headers,
+            **configured_headers,
+            "Date": format_date_time(time.time()),
+            "Content-Length": len(self.body),
+        }
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        return f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\n{lines}\r\n".encode()
 
 
 def plain(status: HTTPStatus, text: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -85,12 +74,6 @@ def take_request(received: bytearray) -> Request | None:
         )
     head = received[: end.start()].decode("latin-1")
     del received[: end.end()]
-    # A scraper sends the same head every time. One with credentials must not stay in memory.
-    return _parse(head) if _CREDENTIALS.search(head.lower()) else _parse_remembering(head)
-
-
-@lru_cache(maxsize=4)
-def _parse_remembering(head: str) -> Request:
     return _parse(head)
 
 

@@ -5,7 +5,6 @@ A client that accepts nothing of ours gets plain text, which is more use to it t
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 
 _OPEN_METRICS = "application/openmetrics-text"
 _TEXT = "text/plain"
@@ -13,8 +12,6 @@ _OPEN_METRICS_VERSIONS = ("0.0.1", "1.0.0")
 _WEIGHT = re.compile(r"[01](\.[0-9]*)?|\.[0-9]+")
 
 
-# A scraper sends the same headers every time.
-@lru_cache(maxsize=8)
 def choose_format(accept: str) -> str:
     """Give the media type in which to send the metrics."""
     weights = _weights(accept)
@@ -22,7 +19,6 @@ def choose_format(accept: str) -> str:
     return _OPEN_METRICS if wanted else _TEXT
 
 
-@lru_cache(maxsize=8)
 def wants_gzip(accept_encoding: str) -> bool:
     """Say whether to compress the response."""
     return _prefers(_weights(accept_encoding), ("gzip", "*"), ("identity", "*"))

@@ -7,12 +7,9 @@ import os
 import re
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from hip_exporter.config.document import Entry
 from hip_exporter.errors import UserError
-
-if TYPE_CHECKING:
-    from hip_exporter.config.document import Entry
 
 _HASH = re.compile(r"\$2[aby]\$([0-9]{2})\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")
 _COSTS = range(4, 19)
@@ -21,7 +18,7 @@ _BCRYPT_INPUT_BYTES = 72  # htpasswd ignores the rest, and the bcrypt package re
 Users = Mapping[bytes, bytes]  # hashes, by name
 
 
-def read_users(section: "Entry") -> Users:
+def read_users(section: Entry) -> Users:
     """Read `basic_auth_users`. Raises UserError."""
     users = {name.encode(errors="replace"): entry.parse(_hash) for name, entry in section.entries().items()}
     try:
@@ -61,7 +58,7 @@ class Passwords:
         credentials = _credentials(authorization)
         if credentials is None or not users:
             return
-        import bcrypt
+        import bcrypt  # of the extra `auth`
 
         user, password = credentials
         # An unknown user takes as long as a known one, so timing gives no names away.

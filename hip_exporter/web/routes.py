@@ -8,6 +8,7 @@ from http import HTTPStatus
 from hip_exporter.model.snapshot import Snapshot
 from hip_exporter.web.messages import Request, Response, plain
 from hip_exporter.web.negotiation import choose_format, wants_gzip
+from hip_exporter.web.page.document import POLICY, render_page
 
 HEALTH_PATHS = ("/-/healthy", "/-/ready")
 
@@ -32,8 +33,6 @@ class Routes:
         gzip = wants_gzip(request.headers.get("accept-encoding", ""))
         headers = {"Content-Encoding": "gzip"} if gzip else {}
         if request.path == "/":
-            from hip_exporter.web.page.document import POLICY  # most nodes are never looked at
-
             headers["Content-Security-Policy"] = POLICY
             return Response(HTTPStatus.OK, self._page(gzip), "text/html; charset=utf-8", headers)
         content_type, body = self._metrics(choose_format(request.headers.get("accept", "")), gzip)
@@ -49,8 +48,6 @@ class Routes:
 
     def _page(self, gzip: bool) -> bytes:
         """Give the status page, which is drawn at most once a second for each snapshot."""
-        from hip_exporter.web.page.document import render_page
-
         snapshot, now = self._snapshot(), int(time.time())
         stalled = time.monotonic() > snapshot.alive_until_monotonic
         if self._page_key != (now, stalled, snapshot):

@@ -13,15 +13,12 @@ from hip_exporter.workers.turns import Turns
 
 
 def open_telemetry(setup: SamplerSetup) -> Telemetry:
-    """Import only the vendor that is wanted."""
+    """Import only the vendor that is wanted, so that another's broken library cannot stop this sampler."""
     if setup.vendor == "amd":
         from hip_exporter.vendors.amd.telemetry import AmdTelemetry
 
         return AmdTelemetry(setup)
     if setup.vendor == "nvidia":
-        from hip_exporter.vendors.nvidia.light_pynvml import import_pynvml
-
-        import_pynvml()
         from hip_exporter.vendors.nvidia.telemetry import NvidiaTelemetry
 
         return NvidiaTelemetry(setup)

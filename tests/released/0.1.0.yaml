@@ -1,50 +1,7 @@
 JSON of check: [gpus, injected, message, verdict]
 JSON of check.gpus: [evidence, findings, gpu, injected, message, model, partition, probes, skip, verdict]
 JSON of check.gpus.evidence: [exporter_version, first, identity, repeat, replay_command, temperatures_celsius]
-JSON of check.gpus.evidence.first: [address, call_failures, checks, coverage, finished_unix, injection, level, message,
-  outcome, partition, properties, seed, skip, stage]
-JSON of check.gpus.evidence.first.call_failures: [call, code, description, device, name, site, type]
-JSON of check.gpus.evidence.first.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds,
-  mismatch_count, mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of check.gpus.evidence.first.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of check.gpus.evidence.first.coverage: [expected, seen, type]
-JSON of check.gpus.evidence.first.properties: [architecture, compute_capability, compute_mode, concurrent_kernels,
-  cooperative_launch, cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes,
-  max_block_dimensions, max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits,
-  memory_clock_hertz, multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block,
-  runtime_version, shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of check.gpus.evidence.first.skip: [message, reason]
-JSON of check.gpus.evidence.identity: [address, architecture, device_minor, driver_version, index, integrated, memory_partition,
-  model, part_number, partitions, serial, uuid, vbios_version, vendor, virtual_function]
-JSON of check.gpus.evidence.identity.partitions: [card_minor, compute_units, gpu_instance, index, platform_device,
-  profile, render_minor, uuid, visible_as]
-JSON of check.gpus.evidence.repeat: [address, call_failures, checks, coverage, finished_unix, injection, level,
-  message, outcome, partition, properties, seed, skip, stage]
-JSON of check.gpus.evidence.repeat.call_failures: [call, code, description, device, name, site, type]
-JSON of check.gpus.evidence.repeat.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds,
-  mismatch_count, mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of check.gpus.evidence.repeat.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of check.gpus.evidence.repeat.coverage: [expected, seen, type]
-JSON of check.gpus.evidence.repeat.properties: [architecture, compute_capability, compute_mode, concurrent_kernels,
-  cooperative_launch, cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes,
-  max_block_dimensions, max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits,
-  memory_clock_hertz, multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block,
-  runtime_version, shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of check.gpus.evidence.temperatures_celsius: [hotspot, memory]
 JSON of check.gpus.findings: [drill, ended_unix, ends, message, partition, rule, started_unix, units, verdict]
-JSON of check.gpus.probes: [address, call_failures, checks, coverage, finished_unix, injection, level, message,
-  outcome, partition, properties, seed, skip, stage]
-JSON of check.gpus.probes.call_failures: [call, code, description, device, name, site, type]
-JSON of check.gpus.probes.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds, mismatch_count,
-  mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of check.gpus.probes.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of check.gpus.probes.coverage: [expected, seen, type]
-JSON of check.gpus.probes.properties: [architecture, compute_capability, compute_mode, concurrent_kernels, cooperative_launch,
-  cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes, max_block_dimensions,
-  max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits, memory_clock_hertz,
-  multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block, runtime_version,
-  shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of check.gpus.probes.skip: [message, reason]
 JSON of check.gpus.skip: [message, reason]
 JSON of clear: [message]
 JSON of doctor: [ok, steps]
@@ -62,89 +19,8 @@ JSON of resume: [message]
 JSON of status: [findings, gpus, verdict]
 JSON of status.gpus: [ended_findings, evidence, findings, gpu, identity, jobs, paused_until_unix, pods, probes,
   processes, reading, verdict]
-JSON of status.gpus.ended_findings: [drill, ended_unix, ends, message, partition, rule, started_unix, units, verdict]
 JSON of status.gpus.evidence: [exporter_version, first, identity, repeat, replay_command, temperatures_celsius]
-JSON of status.gpus.evidence.first: [address, call_failures, checks, coverage, finished_unix, injection, level,
-  message, outcome, partition, properties, seed, skip, stage]
-JSON of status.gpus.evidence.first.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds,
-  mismatch_count, mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of status.gpus.evidence.first.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of status.gpus.evidence.first.coverage: [expected, seen, type]
-JSON of status.gpus.evidence.first.properties: [architecture, compute_capability, compute_mode, concurrent_kernels,
-  cooperative_launch, cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes,
-  max_block_dimensions, max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits,
-  memory_clock_hertz, multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block,
-  runtime_version, shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of status.gpus.evidence.identity: [address, architecture, device_minor, driver_version, index, integrated,
-  memory_partition, model, part_number, partitions, serial, uuid, vbios_version, vendor, virtual_function]
-JSON of status.gpus.evidence.identity.partitions: [card_minor, compute_units, gpu_instance, index, platform_device,
-  profile, render_minor, uuid, visible_as]
-JSON of status.gpus.evidence.repeat: [address, call_failures, checks, coverage, finished_unix, injection, level,
-  message, outcome, partition, properties, seed, skip, stage]
-JSON of status.gpus.evidence.repeat.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds,
-  mismatch_count, mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of status.gpus.evidence.repeat.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of status.gpus.evidence.repeat.coverage: [expected, seen, type]
-JSON of status.gpus.evidence.repeat.properties: [architecture, compute_capability, compute_mode, concurrent_kernels,
-  cooperative_launch, cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes,
-  max_block_dimensions, max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits,
-  memory_clock_hertz, multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block,
-  runtime_version, shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of status.gpus.evidence.temperatures_celsius: [hotspot, memory]
 JSON of status.gpus.findings: [drill, ended_unix, ends, message, partition, rule, started_unix, units, verdict]
-JSON of status.gpus.identity: [address, architecture, device_minor, driver_version, index, integrated, memory_partition,
-  model, part_number, partitions, serial, uuid, vbios_version, vendor, virtual_function]
-JSON of status.gpus.identity.partitions: [card_minor, compute_units, gpu_instance, index, platform_device, profile,
-  render_minor, uuid, visible_as]
-JSON of status.gpus.jobs: [id, memory_bytes, partition]
-JSON of status.gpus.pods: [container, memory_bytes, name, namespace, partition]
-JSON of status.gpus.probes: [bytes_per_second, checks, coverage, failures, last, launch_latency_seconds, operations_per_second,
-  partition, properties, rates_unix, runs, skip, skips]
-JSON of status.gpus.probes.checks: [integer]
-JSON of status.gpus.probes.checks.integer: [duration_seconds, finished_unix, passed]
-JSON of status.gpus.probes.coverage: [expected, seen, type]
-JSON of status.gpus.probes.failures: [wrong_answer]
-JSON of status.gpus.probes.last: [address, call_failures, checks, coverage, finished_unix, injection, level, message,
-  outcome, partition, properties, seed, skip, stage]
-JSON of status.gpus.probes.last.checks: [bad_units, bytes_per_second, duration_seconds, launch_latency_seconds,
-  mismatch_count, mismatches, name, operations_per_second, skip, status, tested_bytes, type, variants]
-JSON of status.gpus.probes.last.checks.mismatches: [actual, detail, expected, offset_bytes, unit]
-JSON of status.gpus.probes.last.coverage: [expected, seen, type]
-JSON of status.gpus.probes.last.properties: [architecture, compute_capability, compute_mode, concurrent_kernels,
-  cooperative_launch, cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes,
-  max_block_dimensions, max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits,
-  memory_clock_hertz, multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block,
-  runtime_version, shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of status.gpus.probes.properties: [architecture, compute_capability, compute_mode, concurrent_kernels, cooperative_launch,
-  cooperative_multi_device_launch, core_clock_hertz, ecc_enabled, integrated, l2_cache_bytes, max_block_dimensions,
-  max_grid_dimensions, max_threads_per_block, max_threads_per_multiprocessor, memory_bus_width_bits, memory_clock_hertz,
-  multiprocessors, name, nominal_bandwidth_bytes_per_second, pci_address, platform, registers_per_block, runtime_version,
-  shared_memory_per_block_bytes, total_memory_bytes, unified_addressing, warp_size]
-JSON of status.gpus.processes: [address, command, memory_bytes, partition, pid, user]
-JSON of status.gpus.reading: [busy_ratio, clocks_hertz, critical_temperatures_celsius, energy_joules, exclusive,
-  fan_ratio, fan_rpm, gtt_size_bytes, gtt_used_bytes, links, max_clocks_hertz, memory_busy_ratio, memory_free_bytes,
-  memory_size_bytes, memory_unowned_bytes, memory_used_bytes, new_xids, partitions, pcie, power_cap_watts, power_watts,
-  processes, reliability, suspended, temperatures_celsius, throttled, throttled_seconds, video_busy_ratio, voltages_volts]
-JSON of status.gpus.reading.clocks_hertz: [core, memory]
-JSON of status.gpus.reading.critical_temperatures_celsius: [hotspot, memory]
-JSON of status.gpus.reading.links: [errors, states, traffic_bytes]
-JSON of status.gpus.reading.links.states: [down, up]
-JSON of status.gpus.reading.links.traffic_bytes: [receive, transmit]
-JSON of status.gpus.reading.max_clocks_hertz: [core, memory]
-JSON of status.gpus.reading.partitions: [busy_ratio, index, memory_size_bytes, memory_used_bytes, spare_process_slots,
-  spare_queues]
-JSON of status.gpus.reading.pcie: [errors, lanes, max_lanes, max_transfers_per_second, replays, transfers_per_second]
-JSON of status.gpus.reading.pcie.errors: [correctable, fatal, nonfatal]
-JSON of status.gpus.reading.processes: [compute, memory_bytes, partition, pid]
-JSON of status.gpus.reading.reliability: [bad_pages, corrected, deferred, ecc_enabled, events, recovery_action,
-  remapped_rows, repair_failed, repair_pending, uncorrected]
-JSON of status.gpus.reading.reliability.bad_pages: [failed, pending, retired]
-JSON of status.gpus.reading.reliability.corrected: [gfx, mmhub, sdma, umc, xgmi_wafl]
-JSON of status.gpus.reading.reliability.deferred: [umc]
-JSON of status.gpus.reading.reliability.events: [fatal, poison_consumption, poison_creation]
-JSON of status.gpus.reading.reliability.uncorrected: [gfx, mmhub, sdma, umc, xgmi_wafl]
-JSON of status.gpus.reading.temperatures_celsius: [hotspot, memory]
-JSON of status.gpus.reading.throttled_seconds: [external, power, thermal, thermal_memory, thermal_regulator]
 arguments of check: ['0']
 arguments of clear: ['1']
 arguments of doctor: ['0']
@@ -167,7 +43,7 @@ chart values.prometheusRule: [enabled, labels]
 chart values.tolerations: [operator]
 check --inject: [crash, hang, wrong-answer]
 check --inject-check: [atomics, copy, fp32, fp64, integer, launch, matrix, memory, shared_memory, sustained]
-check --level: [deep, default quick, quick, standard]
+check --level: [deep, quick, standard]
 commands: [check, clear, doctor, drill, info, pause, resume, serve, status]
 drill --for: [default 5m]
 drill kind: [crash, hang, wrong-answer]
@@ -177,17 +53,11 @@ exit codes: ['check with a bad flag: 2', 'check with probes that are `all-alike`
     healthy GPU: 0', 'pause of a healthy GPU: 0', 'resume of a paused GPU: 0', 'serve on SIGTERM: 0', 'status of
     a faulty GPU: 1', 'status of a healthy GPU: 0', 'status with no daemon: 2']
 failures: [crash, runtime_error, timeout, wrong_answer]
-files of deploy/container: [Containerfile, collect-rocm.sh]
-files of deploy/grafana: [compose.yml, prometheus.yml]
+files of deploy/container: [Containerfile]
+files of deploy/grafana: [compose.yml]
 files of deploy/grafana/dashboards: [fleet.json, node.json]
-files of deploy/grafana/provisioning/dashboards: [hip-exporter.yml]
-files of deploy/grafana/provisioning/datasources: [prometheus.yml]
-files of deploy/grafana/source: [fleet_dashboard.py, generate.py, health.py, node_dashboard.py, panels.py]
-files of deploy/helm/hip-exporter: [Chart.yaml, values.schema.json, values.yaml]
-files of deploy/helm/hip-exporter/files: [alerts.yml, profiles.yaml]
-files of deploy/helm/hip-exporter/templates: [_helpers.tpl, configmap.yaml, daemonset.yaml, dashboards.yaml, monitor.yaml,
-  prometheusrule.yaml]
-files of deploy/kubernetes: [nvidia.yaml, render.sh, rocm.yaml, sampling.yaml]
+files of deploy/helm/hip-exporter: [Chart.yaml]
+files of deploy/kubernetes: [nvidia.yaml, rocm.yaml, sampling.yaml]
 files of deploy/kubernetes/examples: [checked-job.yaml, node-problem-detector.json]
 files of deploy/prometheus: [alertmanager.yml, alerts.yml, compat-amd.yml, compat-dcgm.yml, prometheus.yml]
 files of deploy/slurm: [common.bash, epilog, health-check, prolog, tmpfiles.conf]
@@ -305,15 +175,13 @@ rules of alerts.yml: [HipAttributionDown, HipCpuDeviceFault, HipExporterDown, Hi
   HipExporterStateAtRisk, HipGpuBadPagesGrowing, HipGpuDataStale, HipGpuHung, HipGpuLinkDown, HipGpuMismatch, HipGpuMissing,
   HipGpuNarrowLink, HipGpuNeedsReset, HipGpuOverheated, HipGpuProbeCrashing, HipGpuRepairPending, HipGpuStraggler,
   HipGpuStrandedVram, HipGpuUncorrectableError, HipGpuWrongAnswer, HipManyExportersDown, HipManyNodesFailing, HipNodeShortOfGpus,
-  HipProbeCannotRun, HipProbeInconclusive, 'gpu:hip_bad_pages:sum', 'gpu:hip_finding:active', 'gpu:hip_probe_rate:fresh',
-  'instance:hip_exporter:down', 'instance:hip_failing:active', 'model:hip_probe_rate:median']
-rules of compat-amd.yml: ['gpu:hip_amd_labels:info', gpu_average_package_power, gpu_ecc_correct_total, gpu_ecc_uncorrect_total,
-  gpu_edge_temperature, gpu_energy_consumed, gpu_free_vram, gpu_gfx_activity, gpu_health, gpu_junction_temperature,
-  gpu_memory_temperature, gpu_nodes_total, gpu_package_power, gpu_total_vram, gpu_umc_activity, gpu_used_vram, pcie_max_speed,
-  pcie_replay_count]
+  HipProbeCannotRun, HipProbeInconclusive]
+rules of compat-amd.yml: [gpu_average_package_power, gpu_ecc_correct_total, gpu_ecc_uncorrect_total, gpu_edge_temperature,
+  gpu_energy_consumed, gpu_free_vram, gpu_gfx_activity, gpu_health, gpu_junction_temperature, gpu_memory_temperature,
+  gpu_nodes_total, gpu_package_power, gpu_total_vram, gpu_umc_activity, gpu_used_vram, pcie_max_speed, pcie_replay_count]
 rules of compat-dcgm.yml: [DCGM_FI_DEV_FB_FREE, DCGM_FI_DEV_FB_USED, DCGM_FI_DEV_GPU_TEMP, DCGM_FI_DEV_GPU_UTIL,
   DCGM_FI_DEV_MEMORY_TEMP, DCGM_FI_DEV_MEM_CLOCK, DCGM_FI_DEV_MEM_COPY_UTIL, DCGM_FI_DEV_PCIE_REPLAY_COUNTER, DCGM_FI_DEV_POWER_USAGE,
-  DCGM_FI_DEV_SM_CLOCK, DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION, 'gpu:hip_dcgm_labels:info']
+  DCGM_FI_DEV_SM_CLOCK, DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION]
 settings: [attribution.kubelet_socket=None, attribution.slurm_job_directory=None, gpus.exclude=(), gpus.expected=None,
   health.disabled_rules=(), health.link_for=60.0, health.mismatch_hold=604800.0, health.overheated_for=60.0, health.overheated_margin_celsius=0.0,
   health.stranded_vram_bytes=2147483648, health.stranded_vram_for=600.0, health.uncorrectable_hold=86400.0, log.format=auto,

@@ -1,7 +1,7 @@
 """Lists what users depend on in whichever hip_exporter is imported: its surface.
 
 To record a release, run this file with PYTHONPATH set to that release's root and its tests folder, and keep
-the output in tests/released/.
+the output in tests/released/, less any JSON key that the manual does not show.
 """
 
 import argparse
@@ -19,9 +19,9 @@ import yaml
 import hip_exporter
 from hip_exporter.cli.main import main
 from hip_exporter.config.keys import KEYS
+from hip_exporter.health.rules import RULES
 from hip_exporter.metrics import catalogue
-from hip_exporter.model.health import Rule, Verdict
-from hip_exporter.model.holders import Pod, SlurmJob
+from hip_exporter.model.health import Verdict
 from hip_exporter.model.probe import FailureReason, SkipReason
 from rigs.amd_cards import MI300X
 from rigs.amd_tree import AmdTree
@@ -29,6 +29,19 @@ from rigs.staged import Stage
 
 ROOT = Path(hip_exporter.__file__).parents[1]
 _ROUTES = ("/", "/metrics", "/-/healthy", "/-/ready")
+# What lies deeper than these in a command's JSON is internal, and so is a file that builds another.
+_PUBLIC_JSON = re.compile(r"JSON of \w+(\.(devices|steps|gpus(\.findings|\.evidence|\.skip)?))?")
+_PUBLIC_FILES = (
+    "container/Containerfile",
+    "grafana/compose.yml",
+    "grafana/dashboards/*",
+    "helm/hip-exporter/Chart.yaml",
+    "kubernetes/**/*.yaml",
+    "kubernetes/**/*.json",
+    "prometheus/*.yml",
+    "slurm/*",
+    "systemd/*",
+)
 
 
 def observe(folder):
@@ -78,22 +91,18 @@ def _settings():
 def _metrics():
     for family in catalogue.FAMILIES:
         yield f"metric {family.name}", [family.kind, *catalogue.label_names(family)]
-    for name, words in {
-        "rules": Rule,
-        "verdicts": Verdict,
-        "skips": SkipReason,
-        "failures": FailureReason,
-    }.items():
+    yield "rules", RULES
+    for name, words in {"verdicts": Verdict, "skips": SkipReason, "failures": FailureReason}.items():
         yield name, get_args(words)
 
 
 def _deploy():
     deploy = ROOT / "deploy"
-    for path in deploy.rglob("*"):
-        if not path.is_dir() and "__pycache__" not in path.parts:
+    for pattern in _PUBLIC_FILES:
+        for path in deploy.glob(pattern):
             yield f"files of {path.parent.relative_to(ROOT)}", [path.name]
     for path in (deploy / "prometheus").glob("*.yml"):
-        yield f"rules of {path.name}", re.findall(r"- (?:alert|record): (\S+)", path.read_text())
+        yield f"rules of {path.name}", re.findall(r"- (?:alert|record): (\w+)\n", path.read_text())
     yield from _keys("chart values", yaml.safe_load((deploy / "helm/hip-exporter/values.yaml").read_text()))
 
 
@@ -115,7 +124,8 @@ def _running(folder):
     def run(situation, command, *arguments):
         done = daemon.run(command, *arguments, "--json", "--web.listen-address=127.0.0.1:0")
         yield "exit codes", [f"{command} {situation}: {done.returncode}"]
-        yield from _keys(f"JSON of {command}", json.loads(done.stdout or "null"))
+        shapes = _keys(f"JSON of {command}", json.loads(done.stdout or "null"))
+        yield from ((subject, keys) for subject, keys in shapes if _PUBLIC_JSON.fullmatch(subject))
 
     yield from run("of a healthy GPU", "info")
     yield from run("of a healthy GPU", "doctor")
@@ -130,19 +140,15 @@ def _running(folder):
         daemon.wait_for(lambda now: now.verdict(gpu) == "failed")
         yield "routes", [f"{path} {daemon.get(path)[0]}" for path in _ROUTES]
         yield from run("of a faulty GPU", "status")
+        yield from run("of a faulty GPU", "report", gpu)
         stage.script("pass")
         yield from run("of a faulty GPU", "clear", gpu)
         daemon.wait_for(lambda now: now.verdict(gpu) == "ok")
         yield from run("of a healthy GPU", "drill", gpu, "wrong-answer")
-        tree.add_process(4190807, tree.gpus[0], vram_bytes=1 << 30)
-        daemon.wait_for(lambda now: now.value("hip_gpu_compute_processes"))
         yield from run("of a healthy GPU", "status")
         yield from run("of a healthy GPU", "pause")
         yield from run("of a paused GPU", "resume")
     yield "exit codes", [f"serve on SIGTERM: {daemon.process.returncode}"]
-    # These two would take a kubelet and a Slurm job to see.
-    yield "JSON of status.gpus.pods", Pod.__struct_fields__
-    yield "JSON of status.gpus.jobs", SlurmJob.__struct_fields__
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 import gzip
 import socket
 import subprocess
-import sys
 import time
-from http import HTTPStatus
 
 import pytest
 from hypothesis import given
@@ -13,32 +11,10 @@ from structlog.testing import capture_logs
 from hip_exporter.errors import UserError
 from hip_exporter.model.snapshot import Snapshot
 from hip_exporter.web import listener
-from hip_exporter.web.messages import RefusedError, plain, take_request
+from hip_exporter.web.messages import RefusedError, take_request
 from hip_exporter.web.server import check_port
 from rigs import snapshots
 from rigs.web import BODY, SCRAPE, read_until_closed, web_settings
-
-
-@pytest.mark.parametrize(
-    ("header", "is_kept"),
-    [
-        (b"Accept: */*", True),
-        (b"Authorization: Basic YTpi", False),
-        (b"PROXY-AUTHORIZATION: Bearer x", False),
-        (b"Cookie: session=1", False),
-        (b"Referer: http://a:b@host/", False),
-    ],
-)
-def test_a_request_is_remembered_unless_it_holds_credentials(header, is_kept):
-    head = b"GET /metrics HTTP/1.1\r\n%s\r\n\r\n" % header
-    first, second = take_request(bytearray(head)), take_request(bytearray(head))
-    assert (first == second, first is second) == (True, is_kept)
-
-
-def test_the_date_of_a_repeated_answer_follows_the_clock(monkeypatch):
-    for seconds, date in ((0.5, b"00:00:00"), (61.5, b"00:01:01")):
-        monkeypatch.setattr(time, "time", lambda seconds=seconds: seconds)
-        assert b"\r\nDate: Thu, 01 Jan 1970 %s GMT\r\n" % date in plain(HTTPStatus.OK, "").head(True, {})
 
 
 def test_metrics_are_negotiated_by_the_accept_header(served):
@@ -157,16 +133,6 @@ def test_no_host_is_every_interface_with_or_without_ipv6(monkeypatch, ipv6, boun
     monkeypatch.setattr(socket, "create_server", create_server)
     listener.Listener(":9").close()
     assert asked == [bound]
-
-
-def test_plain_http_loads_no_tls_bcrypt_or_page():
-    code = (
-        "import sys; from hip_exporter.web.server import *;"
-        "WebServer(WebSettings('127.0.0.1:0'), snapshot=Snapshot, metrics=None); print(*sys.modules)"
-    )
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "hip_exporter.web.loop" in loaded
-    assert not loaded & {"bcrypt", "encodings.idna", "hip_exporter.web.tls", "hip_exporter.web.page"}
 
 
 @given(st.integers(0, len(SCRAPE)), st.binary(max_size=6))

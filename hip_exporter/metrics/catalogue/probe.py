@@ -79,7 +79,7 @@ PROBE: tuple[Family[ProbeStatus], ...] = (
     ),
     Family(
         "hip_probe_operations_per_second",
-        "The last standard probe's warmed-up rate: `fp32`, `matrix`, or one data type's matrix rate.",
+        "The last standard probe's warmed-up rate: `fp32`, or a matrix rate such as `matrix_fp16`.",
         lambda probes: probes.operations_per_second,
         ("kind",),
     ),

@@ -1,10 +1,5 @@
 """The metrics of the daemon's own process, most of them under the names that every exporter uses."""
 
-import contextlib
-import functools
-import os
-import resource
-import time
 from collections.abc import Mapping
 
 from prometheus_client import PROCESS_COLLECTOR
@@ -18,27 +13,9 @@ _DROPPED_LINES = "hip_exporter_log_lines_dropped_total"
 
 
 def read_process() -> ProcessReading:
-    """Take the figures that the families below export, for a third of the CPU of the library's collector."""
-    reading = {
-        "process_cpu_seconds_total": time.process_time(),
-        "process_max_fds": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
-        _DROPPED_LINES: dropped_lines(),
-    }
-    with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as pages:
-        virtual, resident = pages.read(64).split()[:2]
-        reading["process_virtual_memory_bytes"] = int(virtual) * resource.getpagesize()
-        reading["process_resident_memory_bytes"] = int(resident) * resource.getpagesize()
-    with contextlib.suppress(KeyError):  # with no descriptor to spare, the collector gives nothing
-        reading["process_start_time_seconds"] = _start_time()
-    with contextlib.suppress(OSError):
-        reading["process_open_fds"] = len(os.listdir("/proc/self/fd"))
-    return reading
-
-
-@functools.cache
-def _start_time() -> float:
+    """Take the figures that the families below export."""
     samples = (sample for metric in PROCESS_COLLECTOR.collect() for sample in metric.samples)
-    return {one.name: one.value for one in samples}["process_start_time_seconds"]
+    return {one.name: one.value for one in samples} | {_DROPPED_LINES: dropped_lines()}
 
 
 def _family(name: str, help: str) -> Family[ProcessReading]:

@@ -13,6 +13,7 @@ from hip_exporter.model.device import Partition
 from hip_exporter.vendors.nvidia.queries import CONSTANT, Queries
 
 _PERCENTS = {
+    "graphics": pynvml.NVML_GPM_METRIC_GRAPHICS_UTIL,
     "sm": pynvml.NVML_GPM_METRIC_SM_UTIL,
     "occupancy": pynvml.NVML_GPM_METRIC_SM_OCCUPANCY,
     "tensor": pynvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
@@ -20,7 +21,6 @@ _PERCENTS = {
     "fp16": pynvml.NVML_GPM_METRIC_FP16_UTIL,
     "fp32": pynvml.NVML_GPM_METRIC_FP32_UTIL,
     "fp64": pynvml.NVML_GPM_METRIC_FP64_UTIL,
-    "graphics": pynvml.NVML_GPM_METRIC_GRAPHICS_UTIL,  # last, so that a request can stop short of it
 }
 _PCIE_MEBIBYTES_A_SECOND = {
     "receive": pynvml.NVML_GPM_METRIC_PCIE_RX_PER_SEC,
@@ -28,9 +28,6 @@ _PCIE_MEBIBYTES_A_SECOND = {
 }
 _METRICS = _PCIE_MEBIBYTES_A_SECOND | _PERCENTS
 _SHORTEST_WINDOW_SECONDS = 0.15  # nvml.h asks for over 100 ms
-# `graphics` alone takes NVML five times the CPU of a sample and all the other means. NVML's busy ratio is
-# the same share over the last second or less, so it serves for a window that is hardly longer.
-_BRIEF_WINDOW_SECONDS = 2.5
 # Counters that a reset has cleared give absurd rates. A true one is at most a rounding over its limit.
 _MOST_PERCENT, _MOST_MEBIBYTES_A_SECOND = 110, 1 << 19
 
@@ -45,21 +42,19 @@ class Meter:
         self._pcie_totals = dict.fromkeys(_PCIE_MEBIBYTES_A_SECOND, 0)
         self._older_taken = -math.inf
         self._buffers: list[Any] = []
-        self._request = pynvml.c_nvmlGpmMetricsGet_t(pynvml.NVML_GPM_METRICS_GET_VERSION)
+        self._request = pynvml.c_nvmlGpmMetricsGet_t(
+            pynvml.NVML_GPM_METRICS_GET_VERSION, numMetrics=len(_METRICS)
+        )
         self._entries = dict(zip(_METRICS, self._request.metrics, strict=False))
         for name, entry in self._entries.items():
             entry.metricId = _METRICS[name]
 
-    def advance(self, gpu: Queries, busy_ratio: float | None) -> None:
+    def advance(self, gpu: Queries) -> None:
         """End the present window and begin the next."""
         seconds = gpu.now - self._older_taken
         if seconds < _SHORTEST_WINDOW_SECONDS:
             return
-        stand_in = busy_ratio if seconds < _BRIEF_WINDOW_SECONDS and self._gpu_instance is None else None
-        self._request.numMetrics = len(_METRICS) - (stand_in is not None)
         values = gpu.ask(("gpm", self._gpu_instance), "GPM", self._measure, gpu.now) or {}
-        if values and stand_in is not None:
-            values["graphics"] = stand_in * 100
         self.ratios = {
             name: round(min(values[name] / 100, 1.0), 4)
             for name in _PERCENTS
@@ -100,7 +95,7 @@ class Activity:
     def __init__(self) -> None:
         self._meters: dict[Partition, Meter] = {}
 
-    def advance(self, gpu: Queries, partitions: Collection[Partition], busy_ratio: float | None) -> None:
+    def advance(self, gpu: Queries, partitions: Collection[Partition]) -> None:
         support = gpu.ask("gpm", "GPM", pynvml.nvmlGpmQueryDeviceSupport, keep_seconds=CONSTANT)
         # Compute instances that share a GPU instance cannot be told apart.
         owners = [one.gpu_instance for one in partitions]
@@ -114,7 +109,7 @@ class Activity:
         for partition in wanted:
             if partition not in self._meters:
                 self._meters[partition] = Meter(partition.gpu_instance)
-            self._meters[partition].advance(gpu, busy_ratio)
+            self._meters[partition].advance(gpu)
 
     def ratios(self, partition: Partition) -> dict[str, float]:
         return self._meters[partition].ratios if partition in self._meters else {}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 import pynvml
 from msgspec.structs import replace
@@ -24,14 +24,12 @@ from hip_exporter.vendors.nvidia.host import Host
 from hip_exporter.vendors.nvidia.identity import identify
 from hip_exporter.vendors.nvidia.links import NvLinks
 from hip_exporter.vendors.nvidia.pcie import read_pcie, slot_lanes
-from hip_exporter.vendors.nvidia.queries import CONSTANT, METER_SECONDS, Queries
+from hip_exporter.vendors.nvidia.process_use import ProcessUse
+from hip_exporter.vendors.nvidia.queries import CONSTANT, Queries
 from hip_exporter.vendors.nvidia.reliability import read_reliability
 from hip_exporter.vendors.nvidia.sensors import read_sensors
 from hip_exporter.vendors.nvidia.usage import read_usage
 from hip_exporter.vendors.nvidia.xids import Xids
-
-if TYPE_CHECKING:
-    from hip_exporter.vendors.nvidia.process_use import ProcessUse
 
 _CURES = {
     pynvml.NVML_ERROR_NOT_FOUND: "give this process access to its /dev/nvidiaN, or look for NVRM in dmesg",
@@ -50,7 +48,7 @@ class BoardReader:
         self._slot_lanes = slot_lanes(device)
         self._host, self._clock = host, clock
         self._gpu: Queries | None = None
-        self._mig_enabled, self._mig_mode_due = False, 0.0
+        self._mig_enabled = False
         self._nvlinks = NvLinks(host.per_link)
         self._xids = Xids()
         self._activity = Activity()
@@ -85,7 +83,10 @@ class BoardReader:
 
     def _read(self, gpu: Queries, request: SampleRequest) -> Reading:
         gpu.begin()
-        load = self._read_load(gpu, request)
+        if mig.is_enabled(gpu) not in (None, self._mig_enabled):
+            self._mig_enabled = not self._mig_enabled
+            gpu.forget()  # MIG changes what is supported
+        load = gpu.get("UtilizationRates")
         instances = mig.read_instances(gpu, self._host) if self._mig_enabled else []
         identity = self._identity = identify(gpu, self._identity, tuple(one.partition for one in instances))
         reading = self._with_usage(gpu, read_sensors(gpu, load), instances)
@@ -94,7 +95,7 @@ class BoardReader:
             _raise_unless_reset_is_asked(gpu)
         # A sample on demand repeats the last means. Its own would be of a moment, and of our own probe.
         if not request.is_on_demand:
-            self._activity.advance(gpu, identity.partitions, reading.busy_ratio)
+            self._activity.advance(gpu, identity.partitions)
             self._advance_process_use(gpu, identity.address in request.shared and reading.exclusive != "mps")
         whole = Partition() if instances else identity.partitions[0]
         return replace(
@@ -110,25 +111,12 @@ class BoardReader:
             new_xids=self._xids.drain(gpu),  # last, so that no failure drops what was drained
         )
 
-    def _read_load(self, gpu: Queries, request: SampleRequest) -> Any:
-        """Follow MIG's mode too. MIG hides the load, so while there is one that costly call is rare."""
-        load = gpu.get("UtilizationRates")
-        if load is None or self._mig_enabled or request.is_on_demand or gpu.now >= self._mig_mode_due:
-            self._mig_mode_due = gpu.now + METER_SECONDS
-            if mig.is_enabled(gpu) not in (None, self._mig_enabled):
-                self._mig_enabled = not self._mig_enabled
-                gpu.forget()  # MIG changes what is supported
-                return gpu.get("UtilizationRates")
-        return load
-
     def _advance_process_use(self, gpu: Queries, is_wanted: bool) -> None:
         if not is_wanted or self._mig_enabled:
             self._process_use = None
         elif self._process_use:
             self._process_use.advance(gpu)
         else:
-            from hip_exporter.vendors.nvidia.process_use import ProcessUse
-
             self._process_use = ProcessUse()
 
     def _read_instance(self, instance: mig.Instance) -> PartitionReading:

@@ -50,13 +50,6 @@ def test_a_sample_on_demand_or_too_soon_repeats_the_last_window(gpu, watched):
     assert watched.read().activity_ratios["tensor"] == 0.5
 
 
-def test_over_a_brief_window_the_busy_ratio_is_the_share_of_any_work(gpu, watched):
-    gpu.set(UtilizationRates="70 0")
-    gpu.set_activity(graphics=40)
-    watched.read()
-    assert [watched.read(seconds).activity_ratios["graphics"] for seconds in (15, 1, 15)] == [0.4, 0.7, 0.4]
-
-
 def test_a_card_before_hopper_is_not_sampled(gpu, watched):
     gpu.set(GpmSupport=0)
     watched.read()

@@ -1,7 +1,4 @@
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -22,18 +19,6 @@ def start(nvml, *leave_alone):
 def test_discovery_asks_no_gpu_anything(nvml):
     assert start(nvml).discover() == BOTH
     assert [gpu.take_calls() for gpu in nvml.gpus] == [[], []]
-
-
-def test_a_sampler_loads_ctypes_util_only_if_pynvml_calls_it(nvml):
-    code = (
-        "import sys; from hip_exporter.workers.sampler import *;"
-        "open_telemetry(SamplerSetup('nvidia', *sys.argv[1:], frozenset())); print(*sys.modules);"
-        "print(sys.modules['pynvml'].find_library('c'))"
-    )
-    command = [sys.executable, "-c", code, nvml.sysfs, nvml.procfs.root]
-    *loaded, found = subprocess.check_output(command, env=os.environ | nvml.env, text=True).split()
-    assert "ctypes.util" not in loaded
-    assert found == "libc.so.6"
 
 
 def test_nvml_lists_the_gpus_where_procfs_does_not(nvml):

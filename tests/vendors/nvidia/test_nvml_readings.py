@@ -117,15 +117,7 @@ def test_an_ordinary_sample_makes_no_call_twice(gpu, watched):
 
 
 def test_an_ordinary_sample_skips_constants_costly_calls_and_what_is_unsupported(gpu, watched):
-    rare = {
-        "UUID",
-        "MigMode",
-        "MaxClockInfo_1",
-        "FanSpeed",
-        "Field_29_0",
-        "TotalEnergyConsumption",
-        "Field_94_0",
-    }
+    rare = {"UUID", "MaxClockInfo_1", "FanSpeed", "Field_29_0", "Field_94_0"}
     watched.read()
     assert rare <= set(gpu.take_calls())
     gpu.set(TotalEnergyConsumption=3_000_000, FanSpeed=50)
