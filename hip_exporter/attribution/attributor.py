@@ -1,9 +1,12 @@
-"""Finds the pods and Slurm jobs that hold each GPU. A source's code is imported only if it is set."""
+"""Finds the pods and Slurm jobs that hold each GPU."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from hip_exporter.attribution.claims import read_claims, with_filed_job_ids
+from hip_exporter.attribution.containers import containers_by_id
 from hip_exporter.attribution.jobs import find_jobs
+from hip_exporter.attribution.pods import find_pods, require_whole_listing
 from hip_exporter.attribution.processes import Procfs, Tenants, find_tenants
 from hip_exporter.attribution.source import Claims, PodListing, SourceError
 from hip_exporter.config.settings import AttributionSettings, PathSettings
@@ -36,8 +39,6 @@ class Attributor:
             with _reported(sources, "kubelet"):
                 pods = self._find_pods(self._socket, procfs, gpus, tenants)
         if self._directory:
-            from hip_exporter.attribution.claims import read_claims, with_filed_job_ids
-
             with _reported(sources, "slurm"):
                 tenants, sluid_error = with_filed_job_ids(self._directory, tenants)
                 claims, claim_error = read_claims(self._directory, gpus, tenants)
@@ -49,9 +50,6 @@ class Attributor:
     def _find_pods(
         self, socket: str, procfs: Procfs, gpus: Sequence[Identity], tenants: Mapping[str, Tenants]
     ) -> dict[str, tuple[Pod, ...]]:
-        from hip_exporter.attribution.containers import containers_by_id
-        from hip_exporter.attribution.pods import find_pods, require_whole_listing
-
         listing = _ask_kubelet(socket)
         containers = containers_by_id(self._paths.container_logs)
         require_whole_listing(listing, containers.get(procfs.own_container or ""))

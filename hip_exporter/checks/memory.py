@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from statistics import median_high
 
 from hip_exporter.checks.harness.memory_pass import MemoryKernels, Pass, Region, run_pass, run_passes
-from hip_exporter.checks.harness.rates import median, warm_rate
+from hip_exporter.checks.harness.rates import warm_rate
 from hip_exporter.checks.harness.trial import Trial
 from hip_exporter.checks.harness.workspace import MIB, SCRATCH_BYTES
 from hip_exporter.checks.reference.patterns import KINDS, Pattern
@@ -86,7 +87,7 @@ def _run_deep(trial: Trial, regions: Sequence[Region], size_bytes: int) -> float
     for pattern in patterns:
         seconds.append(run_pass(trial, regions, pattern, _WORD_ACCESS))
         trial.progress(len(seconds) / len(patterns))
-    return 2 * size_bytes / median(seconds) if min(seconds) > 0 else None
+    return 2 * size_bytes / median_high(seconds) if min(seconds) > 0 else None
 
 
 @contextmanager

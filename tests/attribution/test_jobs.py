@@ -1,8 +1,6 @@
 """Slurm jobs, from prolog files and from cgroups."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -212,10 +210,3 @@ def test_numbers_that_processes_contradict_are_not_believed(directory, attribute
     found = attribute(sample(NVIDIA, Process(10, None, 100)), sample(NVIDIA_MIG))
     assert found.jobs == {NVIDIA.address: (SlurmJob("42", None, 100),)}
     assert "name the files by device" in found.sources["slurm"]
-
-
-def test_with_no_source_set_none_of_their_code_is_imported():
-    program = "import sys, hip_exporter.daemon.holders; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    ours = {name.rpartition(".")[2] for name in loaded if name.startswith("hip_exporter.attribution.")}
-    assert ours == {"attributor", "jobs", "owners", "processes", "source"}

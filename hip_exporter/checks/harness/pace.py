@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import median_high
 
 from hip_exporter.checks.harness.judge import LEAST_VOTERS
-from hip_exporter.checks.harness.rates import median
 from hip_exporter.checks.harness.units import in_order
 
 LEAST_LAUNCHES = 3
@@ -23,8 +23,8 @@ class Pace:
         if len(ticks) < LEAST_VOTERS:
             return
         # However a unit shares itself among its blocks, the last one ends when all the work is done.
-        usual_ticks = median([max(blocks) for blocks in ticks.values()])
-        usual_blocks = median([len(blocks) for blocks in ticks.values()])
+        usual_ticks = median_high([max(blocks) for blocks in ticks.values()])
+        usual_blocks = median_high([len(blocks) for blocks in ticks.values()])
         if usual_ticks <= 0:
             return
         for unit, blocks in ticks.items():
