@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from hip_exporter.config.settings import Settings
-from hip_exporter.health.rules import RULES
+from hip_exporter.health.rules import RULES, withdrawing_rules
 from hip_exporter.model.device import CPU_ADDRESS
 from hip_exporter.model.health import Finding
 from hip_exporter.model.snapshot import GpuStatus, Snapshot
@@ -31,7 +31,7 @@ class Decision(Struct, frozen=True):
 
 def decide(snapshot: Snapshot, settings: Settings, before: Decision, now_unix: float) -> Decision:
     """Give the decision that follows `before`. A GPU returns only when it has been judged again."""
-    listed = settings.withdraw.rules
+    listed = withdrawing_rules(settings)
     gpus = {gpu.identity.address: gpu for gpu in snapshot.gpus if gpu.identity.address != CPU_ADDRESS}
     judged = {address for address, gpu in gpus.items() if _is_judged(gpu, listed)}
     withdrawn: dict[str, tuple[str, ...]] = {}

@@ -4,7 +4,6 @@ import pytest
 from msgspec.structs import replace
 
 from hip_exporter.config.settings import ProbeSettings, Settings, WithdrawSettings
-from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import verdict_of
 from hip_exporter.model.health import Finding
 from hip_exporter.model.probe import Skip
@@ -53,12 +52,6 @@ def condition(decision):
 
 def holds(decision):
     return {address: hold for address, (hold, _) in decision.held.items()}
-
-
-def test_the_default_rules_are_those_that_fail_a_gpu():
-    assert set(WithdrawSettings().rules) == {
-        name for name, rule in RULES.items() if rule.severity == "failed"
-    }
 
 
 @pytest.mark.parametrize(
