@@ -30,6 +30,10 @@ QUICK_CHECKS = checks_at("quick")
 # The stages that are not checks. Trouble while compiling is ours or the compiler's, never the GPU's.
 OPENING = "open"
 COMPILING = "compile"
+WAITING = "wait"  # for the instant of a Turn
+
+TURN_LEAD_SECONDS = 10.0  # how long before its instant a probe may be started
+TURN_DUTY_RATIO = 1 / 8  # the share of the GPU that it takes from then on
 
 
 class Skip(Struct, frozen=True):
@@ -50,6 +54,20 @@ class Injection(Struct, frozen=True):
     unit: str | None = None  # a name from Coverage.seen; None lets the seed choose
 
 
+class Turn(Struct, frozen=True):
+    """When a probe may work beside a tenant, and for how long.
+
+    It begins when Unix time is next a multiple of the period. So does the probe of every other GPU of the
+    tenant's job, on whatever node, and the job stops once for them all.
+    """
+
+    period_seconds: float
+    budget_seconds: float  # of the tenant's time, the context's cost included
+
+    def next_instant(self, now_unix: float) -> float:
+        return now_unix - now_unix % self.period_seconds + self.period_seconds
+
+
 class ProbeRequest(Struct, frozen=True):
     address: str
     vendor: Vendor
@@ -65,6 +83,8 @@ class ProbeRequest(Struct, frozen=True):
     hunt: str | None = None  # a check to run again and again, after the level's own
     supervised: bool = False  # the parent keeps the time, so the probe sets itself no deadline
     peer: "ProbeRequest | None" = None  # another GPU: the path between the two is tested, and no check runs
+    turn: Turn | None = None  # with one, `hunt` is the check that gets the budget first
+    asks_for_memory: bool = False  # it takes most of the VRAM only with the parent's leave, and briefly
 
 
 class Mismatch(Struct, frozen=True):
@@ -136,6 +156,10 @@ class Shortage(Struct, frozen=True, tag=True):
     skip: Skip
 
 
+class Asking(Struct, frozen=True, tag=True):
+    """The probe is about to take most of the VRAM, and waits for a line on its stdin."""
+
+
 class Finished(Struct, frozen=True, tag=True):
     """The last message. Without it, the probe crashed or was killed."""
 
@@ -143,7 +167,7 @@ class Finished(Struct, frozen=True, tag=True):
     skip: Skip | None = None
 
 
-ProbeMessage = Stage | Opened | CheckResult | Coverage | CallFailure | Shortage | Finished
+ProbeMessage = Stage | Opened | CheckResult | Coverage | CallFailure | Shortage | Asking | Finished
 
 
 class ProbeResult(Struct, frozen=True):
@@ -166,6 +190,7 @@ class ProbeResult(Struct, frozen=True):
     id: str = ""  # so that a second delivery of it changes nothing
     hunt: str | None = None
     load_seconds: float | None = None
+    turn: Turn | None = None
     # When it began, by the kernel's clock. Only a probe that began after a cure can prove it.
     boot_id: str | None = None
     started_monotonic: float | None = None
