@@ -51,9 +51,8 @@ hardware-report: $(VENV)/.run $(VENV)/.test
 	$(BIN)/python tests/hardware_report.py $(ARGS) > hardware-report.md
 	@echo "Read hardware-report.md, and send it to the maintainers."
 
-docs: $(VENV)/.run
-	$(BIN)/python -m hip_exporter.metrics.reference > docs/metrics.md
-	$(BIN)/python deploy/helm/generate_schema.py
+docs: $(VENV)/.dev
+	$(BIN)/python -m generate
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

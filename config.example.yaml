@@ -4,76 +4,89 @@
 #   hip-exporter --config.file=config.yaml                   # run; SIGHUP reads it again
 #
 # Each key has a flag, and the flag wins: web.listen_address is --web.listen-address.
-# Durations are 500ms, 15s, 1h30m or 7d; a bare number is seconds. A key with no value has its default.
+# Durations are 500ms, 15s, 1h30m or 7d. A key with no value has its default, and a list replaces its default.
+# Made by `make docs` from hip_exporter/config/settings.py.
 
 web:
-  # With no host, every interface. A change needs a restart.
+  # Where to serve HTTP. With no host, every interface, on IPv4 and IPv6. A change needs a restart.
   listen_address: ":10942"
   config:
-    # TLS and basic auth, in the exporter-toolkit's format. See docs/http.md.
+    # A file in the exporter-toolkit format that turns on TLS or basic auth.
     file:
 
 sample:
-  # How often the sensors are read. A scrape never reads them; readings expire after three intervals.
+  # How often to read the sensors. Readings last three intervals. From 1ms to 1h.
   interval: 15s
-  # How long one GPU may take to answer.
+  # How long one GPU may take to answer. From 1ms to 1h.
   timeout: 5s
 
 gpus:
   # How many GPUs this node should have. With no value, the most seen so far.
   expected:
-  # PCI addresses of GPUs to leave alone, such as ["0000:05:00.0"].
+  # PCI addresses of GPUs to leave alone.
   exclude: []
 
 probe:
-  # idle:   only on a GPU that no process or scheduler holds
-  # steady: also beside tenants whose memory has not changed for steady_for (quick checks only)
-  # always: whenever memory allows
-  # never:  sample only
+  # Probe an idle GPU, also one beside steady tenants, any whose memory allows it, or none. One of idle, steady,
+  # always, never.
   when: idle
-  # How often the quick checks run. The first run is at start.
+  # How often to run the quick checks. The first run is at start. From 1ms to 30d.
   interval: 5m
-  # How often the standard level runs, which also measures bandwidth. 0 is never.
+  # How often to run the standard level; 0 is never. From 0 to 1y.
   standard_interval: 1h
+  # How often to run the deep level; 0 is never. From 0 to 1y. With no value, 1d where a scheduler can be asked,
+  # else never.
   deep_interval:
+  # The share of a tenant's time that probes beside it may take. From 0.001% to 100%.
   budget: 0.05%
-  # A probe that takes longer counts as hung.
+  # How long a probe may take before it counts as hung. From 1ms to 1h.
   timeout: 30s
-  # How long a GPU must have had no tenant to count as idle.
+  # How long a GPU must have had no tenant to count as idle. From 0 to 1d.
   idle_for: 30s
-  # How long tenants must stay unchanged to count as steady.
+  # How long tenants must stay unchanged to count as steady. From 0 to 1d.
   steady_for: 5m
-  # Processes that do not make a GPU busy, named as in /proc/PID/comm. A list here replaces this one; [] is none.
-  ignore_processes: [Xorg, Xwayland, gnome-shell, kwin_wayland, kwin_x11, rdcd, gpuagent, nv-hostengine, dcgm-exporter]
+  # Command names of processes that do not make a GPU busy, such as compositors and monitors.
+  ignore_processes:
+    - "Xorg"
+    - "Xwayland"
+    - "gnome-shell"
+    - "kwin_wayland"
+    - "kwin_x11"
+    - "rdcd"
+    - "gpuagent"
+    - "nv-hostengine"
+    - "dcgm-exporter"
 
 health:
-  # Rules that make no finding, such as [narrow_link]. See docs/health.md.
+  # Rules that make no finding.
   disabled_rules: []
-  # What a rule's finding makes of a GPU, where you want it changed, such as {slowed: failed}.
+  # What a rule's finding makes of a GPU, as in slowed: failed.
   severity: {}
-  # How long GPUs are unknown, and not failed, while their driver is loading or being upgraded.
+  # How long GPUs stay unknown while their driver is not loaded. From 0 to 30d.
   driver_grace: 15m
-  # How long a wrong answer that did not repeat keeps a GPU degraded.
+  # How long a wrong answer that did not repeat degrades a GPU. From 0 to 1y.
   mismatch_hold: 7d
-  # How long a new uncorrectable error keeps a GPU failed.
+  # How long a new uncorrectable error fails a GPU. From 0 to 1y.
   uncorrectable_hold: 1d
-  # A GPU is overheated once a sensor has been this near its critical temperature for this long.
-  overheated_margin_celsius: 0
+  # How far below a sensor's critical temperature counts as overheated.
+  overheated_margin_celsius: 0.0
+  # How long a GPU must stay overheated to be degraded. From 0 to 1d.
   overheated_for: 1m
-  # How long a busy GPU must be held far below its clock.
+  # How long a busy GPU must stay slowed to be degraded. From 0 to 1d.
   slowed_for: 5m
-  # How long a link must stay narrow or down.
+  # How long a link must stay narrow or down to degrade a GPU. From 0 to 1d.
   link_for: 1m
-  # VRAM is stranded once this much of it has had no owner for this long.
+  # How much VRAM that no process owns counts as stranded.
   stranded_vram_bytes: 2GiB
+  # How long VRAM must stay stranded to degrade a GPU. From 0 to 30d.
   stranded_vram_for: 10m
 
 attribution:
-  # Names the pods on each GPU. Usually /var/lib/kubelet/pod-resources/kubelet.sock.
+  # The kubelet's pod-resources socket, to name the pods on each GPU.
   kubelet_socket:
   # Where Slurm's prolog writes which job holds each GPU.
   slurm_job_directory:
-  # Pods that claim GPUs only to monitor them, as NAMESPACE/NAME with * and ?. A list here replaces this one.
+  # Glob patterns of pods that claim GPUs only to monitor them, and so are no tenants.
   ignore_pods:
     - "*/*dcgm-exporter-?????"
     - "*/nvidia-dcgm-?????"
@@ -82,56 +95,54 @@ attribution:
     - "*/nvidia-dra-validator-?????"
     - "kube-amd-gpu/*-metrics-exporter-?????"
 
-# Keeps new Pods off a failed GPU. See docs/withdrawal.md. A change to the first three needs a restart.
 withdraw:
-  # true, or a path: serves the health socket that AMD's device plugin polls.
+  # Where to tell AMD's device plugin of failed GPUs. With true, /var/lib/amd-metrics-
+  # exporter/amdgpu_device_metrics_exporter_grpc.socket. A change needs a restart.
   amd_socket:
-  # true, or a type such as GPUUnhealthy: sets that Kubernetes node condition while a GPU has failed.
+  # The node condition to set while a GPU has failed. With true, GPUUnhealthy. A change needs a restart.
   node_condition:
+  # The taint to put on the node while a GPU has failed. With true, hip-exporter/gpu-failed. A change needs a
+  # restart.
   taint:
+  # The taint to put on a failed GPU's DRA device. With true, hip-exporter/gpu-failed. A change needs a restart.
   device_taint:
+  # The largest share of the GPU nodes to withdraw. From 0% to 100%. A change needs a restart.
   max_share: 20%
-  # With no value, $NODE_NAME.
+  # This node's name in Kubernetes. A change needs a restart. With no value, $NODE_NAME.
   node_name:
-  # A finding withdraws its GPU if its rule is here and its verdict is failed.
+  # The rules that withdraw a GPU, when their finding is failed. With no value, every rule.
   rules:
-    - missing
-    - driver_not_bound
-    - wrong_answer
-    - hang
-    - crash
-    - stuck_probe
-    - uncorrectable_error
-    - reset_required
-    - driver_fault
-    - fabric_down
-  # Only says what would be withdrawn.
+  # Whether to only say what would be withdrawn.
   dry_run: false
 
 metrics:
-  # Adds series for each NVLink or XGMI link.
+  # Whether to export series for each GPU-to-GPU link.
   per_link: false
 
-# A change to a path needs a restart.
 path:
-  # In a container, where the host's are mounted.
+  # Where the host's sysfs is mounted. A change needs a restart.
   sysfs: /sys
+  # Where the host's procfs is mounted. A change needs a restart.
   procfs: /proc
-  # For GPU resets, ring timeouts and page faults.
+  # The kernel log, for driver events. A change needs a restart.
   kernel_log: /dev/kmsg
-  # The names of the kubelet's links here tell which pod a container is in.
+  # The kubelet's links to container logs, whose names give each container's pod. A change needs a restart.
   container_logs: /var/log/containers
-  # The Pod's token and ca.crt, for withdraw.node_condition.
+  # The folder with the Pod's token and ca.crt. A change needs a restart.
   service_account: /var/run/secrets/kubernetes.io/serviceaccount
-  # Latched faults and their evidence. With no value, $STATE_DIRECTORY, else ~/.local/state/hip-exporter.
+  # The directory for latched faults and their evidence. A change needs a restart. With no value,
+  # $STATE_DIRECTORY, else ~/.local/state/hip-exporter.
   state:
-  # Compiled kernels. With no value, $CACHE_DIRECTORY, else ~/.cache/hip-exporter.
+  # The directory for compiled kernels. A change needs a restart. With no value, $CACHE_DIRECTORY, else
+  # ~/.cache/hip-exporter.
   cache:
-  # With no value, control.sock in $RUNTIME_DIRECTORY, else in the state directory.
+  # The socket by which commands reach the daemon. A change needs a restart. With no value, control.sock in
+  # $RUNTIME_DIRECTORY, else in the state directory.
   control_socket:
 
 log:
-  # debug, info, warning or error.
+  # The least severe level to log. One of debug, info, warning, error.
   level: info
-  # auto is console on a terminal, and json elsewhere. A change needs a restart.
+  # With auto, console lines on a terminal and JSON elsewhere. One of auto, console, json. A change needs a
+  # restart.
   format: auto

@@ -1,5 +1,5 @@
 # Optional. Records the names of AMD's device-metrics-exporter for AMD GPUs, with the prefix amd_: docs/migrating.md.
-# Made by deploy/prometheus/source/generate.py.
+# Made by `make docs` from generate/vendor_names/.
 groups:
   - name: hip-exporter.amd-prefixed
     rules:

@@ -1,5 +1,5 @@
 # Optional. Records dcgm-exporter's names for NVIDIA GPUs: docs/migrating.md.
-# Made by deploy/prometheus/source/generate.py.
+# Made by `make docs` from generate/vendor_names/.
 groups:
   - name: hip-exporter.dcgm
     rules:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from hip_exporter.config.file import read_file
 from hip_exporter.config.flags import CONFIG_FILE, CONFIG_FILE_VARIABLE
 from hip_exporter.config.keys import KEYS, Key
 from hip_exporter.config.settings import PathSettings, Settings
@@ -34,11 +35,7 @@ def load_settings(namespace: argparse.Namespace) -> Settings:
 
 
 def _from_file(file: str) -> dict[str, object]:
-    if not file:
-        return {}
-    from hip_exporter.config.file import read_file  # a daemon with no file need not carry YAML
-
-    return read_file(file)
+    return read_file(file) if file else {}
 
 
 def _from_service(flags: Mapping[str, Any]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Turns the text of one value, from a file or a flag, into its type. Each parser raises UserError."""
 
+import difflib
 import math
 import os
 import re
@@ -32,8 +33,6 @@ def quoted(text: str) -> str:
 
 def closest(text: str, known: Collection[str]) -> str | None:
     """Give the known word that a misspelling most resembles."""
-    import difflib  # only an error needs it
-
     return next(iter(difflib.get_close_matches(text[:100].lower(), known, n=1, cutoff=0.7)), None)
 
 

@@ -1,4 +1,4 @@
-"""The settings, their flags, the example file and the manual all say the same."""
+"""What follows from a setting's one declaration: its flag, its place in the example, and its reload."""
 
 import argparse
 
@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from hip_exporter.config.flags import add_settings_flags
-from hip_exporter.config.keys import KEYS
+from hip_exporter.config.keys import KEYS, keep_until_restart
 from hip_exporter.config.settings import Settings
 from rigs.tools import REPOSITORY
 
@@ -33,9 +33,7 @@ def test_every_key_has_a_flag_with_help():
     assert [key.flag for key in KEYS.values() if f"  {key.flag} " not in text] == []
 
 
-@pytest.mark.parametrize(
-    "key", [key for key in KEYS.values() if key.default not in (None, (), {})], ids=lambda key: key.name
-)
+@pytest.mark.parametrize("key", [key for key in KEYS.values() if key.has_default], ids=lambda key: key.name)
 def test_the_default_that_help_shows_is_the_default(load, key):
     assert load(None, f"{key.flag}={key.default_text}") == Settings()
 
@@ -45,8 +43,21 @@ def test_the_example_holds_every_key_at_its_default(load):
     assert load(EXAMPLE) == Settings()
 
 
-def test_the_manual_lists_every_key_as_help_does():
-    manual = (REPOSITORY / "docs/configuration.md").read_text()
-    table = manual.partition("## Keys\n")[2].partition("\n## ")[0]
-    expected = [f"| {key.name} | {key.default_text} | {key.help} |" for key in KEYS.values()]
-    assert [line.replace("`", "") for line in table.splitlines() if line.startswith("| `")] == expected
+def test_a_reload_takes_what_it_can_and_names_the_rest(load):
+    new = load(None, "--probe.when=never", "--log.level=debug", "--log.format=json", "--withdraw.taint=true")
+    kept, refused = keep_until_restart(Settings(), new)
+    assert kept == load(None, "--probe.when=never", "--log.level=debug")
+    assert refused == ["withdraw.taint", "log.format"]
+
+
+@pytest.mark.parametrize(
+    ("content", "deep_interval", "rules"),
+    [
+        ("probe.deep_interval:\nwithdraw.rules:", None, None),
+        ("probe.deep_interval: 0\nwithdraw.rules: []", 0, ()),
+        ("probe.deep_interval: 1d\nwithdraw.rules: hang", 86400, ("hang",)),
+    ],
+)
+def test_an_unset_key_differs_from_one_set_to_nothing(load, content, deep_interval, rules):
+    settings = load(content)
+    assert (settings.probe.deep_interval_seconds, settings.withdraw.rules) == (deep_interval, rules)

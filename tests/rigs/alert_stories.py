@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hip_exporter.health.rules import RULES
 from rigs.rule_tests import GPU, of_gpu, of_node
 
 
@@ -31,7 +32,11 @@ def node_alert(name, instance="a"):
 
 
 def finding(rule, values=1, **labels):
-    return of_gpu("hip_gpu_health_finding", values, rule=rule, **labels)
+    """A finding at its default verdict. Of a real one, the exporter also says whether it fails the GPU."""
+    series = of_gpu("hip_gpu_health_finding", values, rule=rule, **labels)
+    if "drill" not in labels and rule in RULES and RULES[rule].severity == "failed":
+        series |= of_gpu("hip_gpu_health_finding_failed", values, rule=rule, **labels)
+    return series
 
 
 def merged(parts):
@@ -46,46 +51,14 @@ PAUSED = of_gpu("hip_gpu_paused", 1) | of_gpu("hip_gpu_up", 0)
 
 # Each finding's alert, and the minutes for which it must last.
 FINDING_ALERTS = {
-    "wrong_answer": ("HipGpuWrongAnswer", 0),
-    "hang": ("HipGpuHung", 0),
-    "stuck_probe": ("HipGpuHung", 0),
-    "crash": ("HipGpuProbeCrashing", 0),
-    "missing": ("HipGpuMissing", 5),
-    "driver_not_bound": ("HipGpuMissing", 5),
-    "uncorrectable_error": ("HipGpuUncorrectableError", 0),
-    "reset_required": ("HipGpuNeedsReset", 0),
-    "mismatch": ("HipGpuMismatch", 2),
-    "inconclusive": ("HipProbeInconclusive", 0),
-    "repair_pending": ("HipGpuRepairPending", 5),
-    "overheated": ("HipGpuOverheated", 5),
-    "narrow_link": ("HipGpuNarrowLink", 5),
-    "link_down": ("HipGpuLinkDown", 5),
-    "stranded_vram": ("HipGpuStrandedVram", 5),
-    "telemetry_lost": ("HipGpuDataStale", 10),
-    "driver_fault": ("HipGpuDriverFault", 0),
-    "fabric_down": ("HipGpuFabricDown", 5),
-    "slowed": ("HipGpuSlowed", 5),
-    "sensors_lost": ("HipGpuSensorsLost", 5),
-    "link_errors": ("HipGpuLinkErrors", 5),
-    "corrected_errors": ("HipGpuCorrectedErrors", 5),
-    "worn_memory": ("HipGpuWornMemory", 5),
-    "ecc_disabled": ("HipGpuEccDisabled", 5),
-    "unresponsive": ("HipGpuUnresponsive", 0),
-    "recurring": ("HipGpuRecurringFault", 0),
-    "slow_unit": ("HipGpuSlowUnit", 0),
+    name: (rule.alert.name, rule.alert.wait_minutes) for name, rule in RULES.items() if rule.alert
 }
 
 # The alerts that page or drain, unless a site says otherwise. Every other is a ticket.
 _PAGES = ("HipGpuWrongAnswer", "HipManyNodesFailing", "HipManyExportersDown")
 _DRAINS = (
-    "HipGpuHung",
-    "HipGpuProbeCrashing",
-    "HipGpuMissing",
     "HipNodeShortOfGpus",
-    "HipGpuUncorrectableError",
-    "HipGpuNeedsReset",
-    "HipGpuDriverFault",
-    "HipGpuFabricDown",
+    *(name for rule, (name, _) in FINDING_ALERTS.items() if RULES[rule].severity == "failed"),
 )
 
 
@@ -104,7 +77,6 @@ def _finding_stories():
         usual, changed = _judged(rule, fails), _judged(rule, not fails)
         regraded = [alert(name, severity="ticket" if fails else "drain")]
         yield name, Story(rule, usual, minutes, fired)
-        yield name, Story(f"{rule} from an older exporter", finding(rule), minutes, fired)
         yield name, Story(f"{rule} while paused", usual | PAUSED, 12, fired if fails else [])
         yield name, Story(f"{rule} at the site's severity", changed, minutes, regraded)
         yield name, Story(f"{rule} at that severity, paused", changed | PAUSED, 12, [] if fails else regraded)

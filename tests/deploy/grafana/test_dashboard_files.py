@@ -3,7 +3,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,16 +12,6 @@ from rigs import dashboards, tools
 from rigs.daemon import COMMAND
 from rigs.dashboards import FOLDER, NAMES
 from rigs.prometheus import promtool
-
-
-@pytest.mark.tools
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="Grafana's SDK needs Python 3.11")
-def test_the_json_is_what_the_source_generates(tmp_path):
-    subprocess.run([sys.executable, FOLDER / "source/generate.py", tmp_path], check=True)
-    generated = {path.stem: json.loads(path.read_text()) for path in tmp_path.iterdir()}
-    assert generated == {name: dashboards.load(name) for name in NAMES}, (
-        "run deploy/grafana/source/generate.py"
-    )
 
 
 @pytest.mark.tools

@@ -1,11 +1,10 @@
-import json
 import re
 
 import pytest
 
 from hip_exporter.health.rules import RULES
-from rigs import dashboards, rule_tests, tools
-from rigs.alert_stories import FINDING_ALERTS, STORIES, default_grade, finding, healthy, until
+from rigs import rule_tests, tools
+from rigs.alert_stories import STORIES, default_grade, finding, healthy, until
 from rigs.prometheus import promtool
 from rigs.rule_tests import GPU, of_gpu
 
@@ -43,20 +42,8 @@ def test_every_alert_has_a_story_that_fires_it_and_a_near_miss():
     assert seen == {(name, fires) for name in ALERTS for fires in (True, False)}
 
 
-@pytest.mark.parametrize("rule", RULES)
-def test_each_rule_of_the_exporters_table_has_an_alert_of_its_grade_and_a_name_in_the_dashboards(rule):
-    name, _ = FINDING_ALERTS[rule]
-    assert re.search(rf'rule=~?"(\w+\|)*{rule}[|"]', ALERTS[name]["expr"])
-    assert (default_grade(name) != "ticket") == (RULES[rule].severity == "failed")
-    assert f'"{rule}": {{' in json.dumps(dashboards.load("fleet"))
-
-
-def test_the_alerts_know_which_rules_fail_a_gpu_by_default():
-    (failed,) = (
-        rule for rule in rule_tests.rules("alerts.yml") if rule.get("record") == "gpu:hip_finding:failed"
-    )
-    named = re.search(r'rule=~"(.+?)"', failed["expr"])[1].split("|")
-    assert set(named) == {name for name, rule in RULES.items() if rule.severity == "failed"}
+def test_every_rule_that_fails_or_degrades_a_gpu_has_an_alert():
+    assert [name for name, rule in RULES.items() if rule.severity != "unknown" and not rule.alert] == []
 
 
 def test_the_runbook_has_each_alert_under_its_grade():
@@ -66,8 +53,7 @@ def test_the_runbook_has_each_alert_under_its_grade():
         assert set(re.findall(r"^### (\w+)\n\n[^#\n]", section, re.MULTILINE)) == graded(grade), grade
     for name, rule in ALERTS.items():
         assert f"### {name}\n" in runbook
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
-        assert rule["annotations"]["runbook_url"] == rule["annotations"]["runbook"]
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
 
 
 def test_every_alert_that_names_a_gpu_has_its_serial():
@@ -97,7 +83,7 @@ def test_a_missing_card_keeps_its_serial_and_never_has_anothers(tmp_path, major)
         summary = f"GPU {GPU} on a has left the bus, or has no driver."
         expected = {
             "exp_labels": {"job": "hip-exporter", "instance": "a", "gpu": GPU, "severity": "drain"},
-            "exp_annotations": {"summary": summary, "runbook": link, "runbook_url": link, "serial": serial},
+            "exp_annotations": {"summary": summary, "runbook_url": link, "serial": serial},
         }
         return rule_tests.case(healthy() | finding("missing") | series, 40, {}) | {
             "alert_rule_test": [{"alertname": "HipGpuMissing", "eval_time": "40m", "exp_alerts": [expected]}]

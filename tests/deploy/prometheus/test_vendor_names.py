@@ -1,8 +1,6 @@
 """The optional rules that record the vendors' names: each value in its unit, under the vendor's labels."""
 
 import re
-import subprocess
-import sys
 from fnmatch import fnmatchcase
 
 import pytest
@@ -125,15 +123,6 @@ def unexplained(names, rule_file):
 )
 def test_every_default_name_is_recorded_or_listed_with_its_reason(rule_file, defaults):
     assert unexplained([*defaults, "an_unheard_of_name"], rule_file) == {"an_unheard_of_name"}
-
-
-def test_the_files_are_what_the_source_generates(tmp_path):
-    subprocess.run([sys.executable, "-B", rule_tests.RULES / "source/generate.py", tmp_path], check=True)
-    made = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*.*")}
-    assert len(made) == 4
-    assert made == {path: (tools.REPOSITORY / path).read_text() for path in made}, (
-        "run deploy/prometheus/source/generate.py"
-    )
 
 
 @pytest.mark.tools

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from frame import NODE_UID, any_of, frame, label_variable
 from grafana_foundation_sdk.builders import timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
-from health import (
+
+from generate.dashboards.frame import NODE_UID, any_of, frame, label_variable
+from generate.dashboards.health import (
     AGE_COLOURS,
     DAY,
     NEVER,
@@ -18,8 +19,18 @@ from health import (
     silences,
     verdict,
 )
-from panels import Panel, counts, from_one, graph, number, part_of, properties, timeline, value_names
-from tables import listing
+from generate.dashboards.panels import (
+    Panel,
+    counts,
+    from_one,
+    graph,
+    number,
+    part_of,
+    properties,
+    timeline,
+    value_names,
+)
+from generate.dashboards.tables import listing
 
 NODE = 'instance="$node"'
 GPUS = f'{NODE}, gpu=~"$gpu"'

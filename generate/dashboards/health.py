@@ -1,7 +1,9 @@
 """How the dashboards query and word verdicts, findings and probes."""
 
 from grafana_foundation_sdk.models import dashboard as models
-from panels import Steps, value_names
+
+from generate.dashboards.panels import Steps, value_names
+from hip_exporter.health.rules import RULES
 
 HOUR, DAY = 3600, 24 * 3600
 
@@ -9,35 +11,6 @@ VERDICTS = value_names(
     {"0": ("ok", "green"), "1": ("unknown", "blue"), "2": ("degraded", "orange"), "3": ("failed", "red")}
 )
 
-_REASONS = {
-    "missing": "Gone from the bus",
-    "driver_not_bound": "No driver",
-    "telemetry_lost": "No fresh readings",
-    "wrong_answer": "Wrong answer, repeated",
-    "mismatch": "Wrong answer, once",
-    "inconclusive": "All units wrong alike",
-    "hang": "Probe hangs",
-    "crash": "Probe crashes",
-    "stuck_probe": "Probe cannot be killed",
-    "uncorrectable_error": "Uncorrectable error",
-    "reset_required": "Needs a reset",
-    "repair_pending": "Memory repair pending",
-    "overheated": "Overheated",
-    "narrow_link": "PCIe link narrow or slow",
-    "link_down": "XGMI or NVLink down",
-    "stranded_vram": "VRAM with no owner",
-    "driver_fault": "Fatal fault in the driver's log",
-    "fabric_down": "NVLink fabric down",
-    "slowed": "Held far below its clock",
-    "sensors_lost": "Sensors lost",
-    "link_errors": "Link errors",
-    "corrected_errors": "Storm of corrected errors",
-    "worn_memory": "Memory worn out",
-    "ecc_disabled": "ECC off",
-    "unresponsive": "Probes time out beside a tenant",
-    "recurring": "Fails again and again",
-    "slow_unit": "One slow compute unit",
-}
 # A table of findings shows one of these when it cannot know, so that silence never reads as good news.
 _SILENCES = {
     "exporter_down": "Exporter does not answer",
@@ -45,7 +18,7 @@ _SILENCES = {
     "no_such_job": "No such job in this range",
 }
 REASONS = value_names(
-    {rule: (reason, None) for rule, reason in _REASONS.items()}
+    {name: (rule.title, None) for name, rule in RULES.items()}
     | {silence: (reason, "red") for silence, reason in _SILENCES.items()}
 )
 

@@ -1,16 +1,16 @@
-"""Writes the `config` part of the chart's values.schema.json from the daemon's settings."""
+"""The `config` part of the chart's values.schema.json, from the daemon's settings."""
 
 import json
-from pathlib import Path
 from typing import Any
 
+from generate import ROOT
 from hip_exporter.config.keys import KEYS, Key
 from hip_exporter.config.values import KUBELET_CONDITIONS
 from hip_exporter.health.rules import RULES
 
 Schema = dict[str, Any]
 
-SCHEMA_FILE = Path(__file__).parent / "hip-exporter/values.schema.json"
+_FILE = "deploy/helm/hip-exporter/values.schema.json"
 _SET_BY_THE_CHART = "web."
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off")
 _BY_METAVAR: dict[str, Schema] = {
@@ -69,7 +69,7 @@ def config_schema() -> Schema:
             section, name = key.name.split(".")
             sections.setdefault(section, {})[name] = _or_empty(_value(key))
     return {
-        "description": "Written by generate_schema.py. The chart sets web.*, from port and webConfigSecret.",
+        "description": "Made by `make docs`. The chart sets web.*, from port and webConfigSecret.",
         **_section({name: _section(keys) for name, keys in sections.items()}),
     }
 
@@ -82,11 +82,7 @@ def _spell(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def render() -> str:
-    schema = json.loads(SCHEMA_FILE.read_text())
+def files() -> dict[str, str]:
+    schema = json.loads((ROOT / _FILE).read_text())
     schema["properties"]["config"] = config_schema()
-    return _spell(schema) + "\n"
-
-
-if __name__ == "__main__":
-    SCHEMA_FILE.write_text(render())
+    return {_FILE: _spell(schema) + "\n"}

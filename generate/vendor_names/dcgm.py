@@ -1,6 +1,6 @@
 """dcgm-exporter's names: those of its etc/default-counters.csv, and the optional ones that we have."""
 
-from names import Exporter, Name, rate
+from generate.vendor_names.names import Exporter, Name, rate
 
 _LINK_TRAFFIC = "hip_gpu_link_traffic_bytes_total"
 _DEVICE = {

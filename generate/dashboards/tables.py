@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from frame import JOB_UID, NODE_UID
 from grafana_foundation_sdk.builders import common, table
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
-from panels import PLAIN, Steps, properties, query, thresholds
+
+from generate.dashboards.frame import JOB_UID, NODE_UID
+from generate.dashboards.panels import PLAIN, Steps, properties, query, thresholds
 
 ROWS = 8  # a table shows this many without scrolling
 HEIGHT = 10  # which takes this many cells of the grid

@@ -1,16 +1,14 @@
-"""Writes the compat-*.yml files and their page: `python deploy/prometheus/source/generate.py [FOLDER]`."""
+"""The optional rules that record the vendors' metric names, and their page."""
 
-import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
-from amd import AMD
-from dcgm import DCGM
-from names import Exporter, Name
+from generate.vendor_names.amd import AMD
+from generate.vendor_names.dcgm import DCGM
+from generate.vendor_names.names import Exporter, Name
 
 _GPU = "on (job, instance, gpu)"
 _HOST = '"$1", "instance", "(.*?)(:[0-9]+)?"'
-_MADE_BY = "Made by deploy/prometheus/source/generate.py."
+_MADE_BY = "Made by `make docs` from generate/vendor_names/."
 
 
 def _rule(record: str, lines: list[str], labels: Mapping[str, str] | None = None) -> str:
@@ -101,13 +99,10 @@ def page() -> str:
     return "\n".join((head, *_section(DCGM), *_section(AMD, boards)))
 
 
-if __name__ == "__main__":
-    top = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).resolve().parents[3]
-    for path, text in {
+def files() -> dict[str, str]:
+    return {
         "deploy/prometheus/compat-dcgm.yml": dcgm_rules(),
         "deploy/prometheus/compat-amd.yml": amd_rules(),
         "deploy/prometheus/compat-amd-prefixed.yml": amd_rules("amd_"),
         "docs/vendor-names.md": page(),
-    }.items():
-        (top / path).parent.mkdir(parents=True, exist_ok=True)
-        (top / path).write_text(text)
+    }

@@ -1,14 +1,11 @@
-"""Writes the dashboards' JSON: `python deploy/grafana/source/generate.py [FOLDER]`."""
+"""The dashboards' JSON, from Grafana's SDK, which needs Python 3.11."""
 
 import json
-import sys
-from pathlib import Path
 
-import fleet_dashboard
-import job_dashboard
-import node_dashboard
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from generate.dashboards import fleet, job, node
 
 
 def render(board: Dashboard) -> str:
@@ -24,8 +21,6 @@ def render(board: Dashboard) -> str:
     return json.dumps(document, indent=1, sort_keys=True) + "\n"
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).resolve().parents[1] / "dashboards"
-    (folder / "fleet.json").write_text(render(fleet_dashboard.build()))
-    (folder / "node.json").write_text(render(node_dashboard.build()))
-    (folder / "job.json").write_text(render(job_dashboard.build()))
+def files() -> dict[str, str]:
+    boards = {"fleet": fleet.build(), "node": node.build(), "job": job.build()}
+    return {f"deploy/grafana/dashboards/{name}.json": render(board) for name, board in boards.items()}

@@ -1,8 +1,9 @@
 """Which GPUs need attention, and why. Graphs are aggregates, and tables have a row limit."""
 
-from frame import FLEET_UID, any_of, frame, label_variable
 from grafana_foundation_sdk.builders.dashboard import Dashboard
-from health import (
+
+from generate.dashboards.frame import FLEET_UID, any_of, frame, label_variable
+from generate.dashboards.health import (
     AGE_COLOURS,
     DAY,
     HOUR,
@@ -20,8 +21,8 @@ from health import (
     silences,
     verdict,
 )
-from panels import Panel, counts, from_one, graph, number, value_names
-from tables import HEIGHT, ROWS, listing
+from generate.dashboards.panels import Panel, counts, from_one, graph, number, value_names
+from generate.dashboards.tables import HEIGHT, ROWS, listing
 
 NODES = 'instance=~"$nodes"'
 GPUS = f'{NODES}, gpu!="cpu"'

@@ -1,10 +1,11 @@
 """One Slurm job, or some pods of one namespace, whether running or finished."""
 
-from frame import JOB_UID, any_of, frame, label_variable
 from grafana_foundation_sdk.builders.dashboard import Dashboard, TextBoxVariable
-from health import MEDIAN_COLOURS, REASONS, as_finding
-from panels import Panel, counts, graph, number
-from tables import ROWS, listing
+
+from generate.dashboards.frame import JOB_UID, any_of, frame, label_variable
+from generate.dashboards.health import MEDIAN_COLOURS, REASONS, as_finding
+from generate.dashboards.panels import Panel, counts, graph, number
+from generate.dashboards.tables import ROWS, listing
 
 NODES = 'instance=~"$nodes"'
 WHERE = {"instance": "Node", "gpu": "GPU"}

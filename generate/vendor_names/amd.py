@@ -1,6 +1,6 @@
 """The names of AMD's device-metrics-exporter, as its docs/configuration/metricslist.md gives them."""
 
-from names import Exporter, Name, rate
+from generate.vendor_names.names import Exporter, Name, rate
 
 _MI300_ON = 'architecture=~"gfx9[45]."'
 _PLAIN = {

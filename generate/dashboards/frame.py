@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.models import dashboard as models
-from panels import DATA_SOURCE, Panel
+
+from generate.dashboards.panels import DATA_SOURCE, Panel
 
 FLEET_UID = "hip-exporter-fleet"
 NODE_UID = "hip-exporter-node"
