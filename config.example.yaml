@@ -37,8 +37,9 @@ probe:
   # How often to run the deep level; 0 is never. From 0 to 1y. With no value, 1d where a scheduler can be asked,
   # else never.
   deep_interval:
-  # The share of a tenant's time that probes beside it may take. From 0.001% to 100%.
-  budget: 0.05%
+  # The share of a tenant's time that probes beside it may take. Once set, it also overrides a probe.interval
+  # that is too short for it. From 0.001% to 100%. With no value, 0.05%.
+  budget:
   # How long a probe may take before it counts as hung. From 1ms to 1h.
   timeout: 30s
   # How long a GPU must have had no tenant to count as idle. From 0 to 1d.

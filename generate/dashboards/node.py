@@ -224,7 +224,7 @@ def _probes() -> list[Panel]:
             empty=NONE,
         ).span(6),
         rate("FP32 rate", "flops", arithmetic, 'kind="fp32"'),
-        rate("Matrix rate", "flops", arithmetic, 'kind="matrix"'),
+        rate("Matrix rate, FP16", "flops", arithmetic, 'kind="matrix_fp16"'),
         rate("VRAM bandwidth", "Bps", bandwidth, 'path="vram"'),
         rate("Copies to the GPU", "Bps", bandwidth, 'path="host_to_device"'),
         rate("Copies from the GPU", "Bps", bandwidth, 'path="device_to_host"'),

@@ -22,6 +22,7 @@ Severity = Literal["degraded", "failed"]
 AMD_HEALTH_SOCKET = "/var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket"
 NODE_CONDITION = "GPUUnhealthy"
 TAINT_KEY = "hip-exporter/gpu-failed"
+DEFAULT_BUDGET_RATIO = 0.0005
 _DAY = 86400.0
 
 _DISPLAY_SERVERS = ("Xorg", "Xwayland", "gnome-shell", "kwin_wayland", "kwin_x11")
@@ -115,8 +116,15 @@ class ProbeSettings(Section, frozen=True):
         ),
     ] = None
     budget_ratio: Annotated[
-        float, share("0.001%", "100%", "The share of a tenant's time that probes beside it may take.")
-    ] = 0.0005
+        float | None,
+        share(
+            "0.001%",
+            "100%",
+            "The share of a tenant's time that probes beside it may take. Once set, it also overrides a "
+            "probe.interval that is too short for it.",
+            unset=f"{DEFAULT_BUDGET_RATIO:.2%}",
+        ),
+    ] = None
     timeout_seconds: Annotated[
         float, duration("1ms", "1h", "How long a probe may take before it counts as hung.")
     ] = 30.0
