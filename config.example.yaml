@@ -107,7 +107,7 @@ withdraw:
   taint:
   # The taint to put on a failed GPU's DRA device. With true, hip-exporter/gpu-failed. A change needs a restart.
   device_taint:
-  # The largest share of the GPU nodes to withdraw. From 0% to 100%. A change needs a restart.
+  # The largest share of the GPU nodes to taint. One node may always be. From 0% to 100%.
   max_share: 20%
   # This node's name in Kubernetes. A change needs a restart. With no value, $NODE_NAME.
   node_name:

@@ -23,9 +23,8 @@ def duration(least: str, most: str, help: str, unset: str = "none") -> Setting:
     return Setting("DURATION", values.duration(least, most), f"{help} From {least} to {most}.", unset)
 
 
-def share(least: str, most: str, help: str, unset: str = "none", needs_restart: bool = False) -> Setting:
-    help = f"{help} From {least} to {most}."
-    return Setting("SHARE", values.share(least, most), help, unset, needs_restart=needs_restart)
+def share(least: str, most: str, help: str, unset: str = "none") -> Setting:
+    return Setting("SHARE", values.share(least, most), f"{help} From {least} to {most}.", unset)
 
 
 def choice(literal: object, help: str, needs_restart: bool = False) -> Setting:

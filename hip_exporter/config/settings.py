@@ -236,7 +236,7 @@ class WithdrawSettings(Section, frozen=True):
         switch_or("KEY", values.taint_key, TAINT_KEY, "The taint to put on a failed GPU's DRA device."),
     ] = None
     max_share: Annotated[
-        float, share("0%", "100%", "The largest share of the GPU nodes to withdraw.", needs_restart=True)
+        float, share("0%", "100%", "The largest share of the GPU nodes to taint. One node may always be.")
     ] = 0.2
     node_name: Annotated[
         str | None,
