@@ -87,7 +87,7 @@ def _groups() -> list[Entry]:
 
 
 def _for_prometheus(entry: Entry) -> Entry:
-    rule = {key: entry[key] for key in ("record", "alert", "expr", "for", "labels") if key in entry}
+    rule: Entry = {key: entry[key] for key in ("record", "alert", "expr", "for", "labels") if key in entry}
     rule["expr"] = rule["expr"].strip()
     if "alert" in entry:
         summary = entry["summary"].replace("{gpu}", "GPU {{ $labels.gpu }} on {{ $labels.instance }}")

@@ -9,6 +9,7 @@ import yaml
 from hip_exporter.config.flags import add_settings_flags
 from hip_exporter.config.keys import KEYS, keep_until_restart
 from hip_exporter.config.settings import Settings
+from hip_exporter.health.rules import withdrawing_rules
 from rigs.tools import REPOSITORY
 
 EXAMPLE = (REPOSITORY / "config.example.yaml").read_text()
@@ -61,3 +62,9 @@ def test_a_reload_takes_what_it_can_and_names_the_rest(load):
 def test_an_unset_key_differs_from_one_set_to_nothing(load, content, deep_interval, rules):
     settings = load(content)
     assert (settings.probe.deep_interval_seconds, settings.withdraw.rules) == (deep_interval, rules)
+
+
+def test_raising_a_rule_to_failed_withdraws_by_it_with_no_second_setting(load):
+    assert "overheated" not in withdrawing_rules(load(None))
+    assert {"overheated", "hang"} <= set(withdrawing_rules(load("health.severity: {overheated: failed}")))
+    assert withdrawing_rules(load("health.severity: {overheated: failed}\nwithdraw.rules: hang")) == ("hang",)
