@@ -64,7 +64,7 @@ def _means(fault_class: FaultClass, summary: str, further_advice: str = "") -> M
 
 
 _COPY_ENGINES = (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136))
-_MEDIA_ENGINES = (60, 68, 82, 83, 84, 86, 88, 89, *range(96, 106), 139)
+_MEDIA_ENGINES = (60, 68, 82, 83, 84, 86, 88, 89, *range(96, 106), 139, 142)
 _REPLACE = "If it happens again, replace the card."
 _CHECK_LINK = "If it happens again, check the bridge, cable or baseboard."
 _CHECK_DRIVER = "If it happens again, try a newer driver."
@@ -101,6 +101,7 @@ _XID_GROUPS: dict[tuple[int, ...], Meaning] = {
     (110,): _means("reset", "the GPU raised a security fault"),
     (119,): _means("reset", "the GPU's firmware did not answer the driver", _CHECK_DRIVER),
     (120,): _means("reset", "the GPU's firmware crashed", _CHECK_DRIVER),
+    (175,): _means("reset", "the GPU's memory system is stuck"),
     (136,): _means("reset", "an NVLink could not be brought up", _CHECK_LINK),
     (143,): _means("reset", "the GPU could not start"),
     (156,): _means("reset", "a faulty part of the GPU waits to be retired"),
@@ -117,12 +118,24 @@ _NVLINK_5 = {
     True: _means("reset", "a fatal NVLink error", _CHECK_LINK),
     False: _means("informational", "an NVLink error that is not known to be fatal"),
 }
-_ALWAYS_FATAL_SXIDS = frozenset({12020, 22003, 22011, *range(23001, 23018)})  # to the whole fabric
-_SXIDS = {
-    True: _means("reboot", "a fatal error in an NVSwitch"),
-    False: _means("informational", "an error in an NVSwitch that is not fatal"),
+_SEVERITY = re.compile(r"\b(?:Fatal|Non-?[Ff]atal|Correctable)\b")
+# Xid 94 is no longer one job's affair when its line ends so.
+_NOT_CONTAINED = re.compile(r"(?:RST: Yes(?:, D-RST: \w+)?|GSP-RISCV instance \d+ .*fatal error[^,]*)$")
+_CONTAINED_XID = 94
+
+_FATAL_SXID = _means("reboot", "a fatal error in an NVSwitch")
+_HARMLESS_SXID = _means("informational", "an error in an NVSwitch that is not fatal")
+_UNKNOWN_SXID = _means("suspect", "an error in an NVSwitch that may not be fatal")
+_HOT_SWITCH = _means("reboot", "an NVSwitch became so hot that it shut down", "Check the cooling first.")
+# For the lines that do not say how severe they are, and those that are fatal to the whole fabric.
+_SXID_GROUPS: dict[tuple[int, ...], Meaning] = {
+    (12020, 22003, 22011, *range(23001, 23018)): _FATAL_SXID,
+    (10004, 10005, 28001, 28002, 28004): _means("informational", "an NVSwitch became hot, or cooled again"),
+    (10006, 28005): _HOT_SWITCH,
+    (10007,): _means("reboot", "an NVSwitch no longer answers on the bus"),
+    (26001, 26002, 26006): _means("reboot", "an NVSwitch's firmware has halted, or did not start"),
 }
-_SEVERITY = re.compile(r"\b(?:Fatal|Non-?[Ff]atal)\b")
+_SXIDS = {code: meant for codes, meant in _SXID_GROUPS.items() for code in codes}
 
 _OTHERS: dict[KernelEventKind, Meaning] = {
     "page_fault": _XIDS[31],
@@ -134,48 +147,88 @@ _OTHERS: dict[KernelEventKind, Meaning] = {
     "off_bus": _XIDS[79],
     "bad_page_limit": _means("inspect", "the GPU has more bad memory pages than its limit"),
     "critical_temperature": _means("inspect", "the GPU became so hot that the driver shut the node down"),
+    "fatal_error": _means("reset", "the GPU met a fatal hardware error", _REPLACE),
     "api_mismatch": _means("suspect", "a program's driver libraries do not match the kernel module"),
     "declined": _means("informational", "the driver does not support this card"),
     "unknown": _means("suspect", "the driver met an error"),
     "recovered": _means("recovered", "the driver reset the GPU"),
     "started": _means("started", "the driver started anew"),
 }
-_FAILED_RESUME = Meaning(
-    "reboot",
-    "the driver could not wake the GPU",
-    _USUAL_ADVICE["reboot"],
-    "resume_failed",
-    ends_on_recovery=True,
-)
-
-_ACTION_CHANGED_XID = 154
-_ACTION_CHANGE = re.compile(r"recovery action changed from 0x(\w+) \([^)]*\) to 0x(\w+) \([^)]*\)[^)]*$")
-_ACTIONS = {
-    "1": _means("reset", "the driver asks for a reset"),
-    "2": _means("reboot", "the driver asks for a reboot"),
-    "4": _means("reset", "the driver asks for a reset when the GPU's jobs have ended"),
+# Messages that mean more than their kind does, by a phrase that only they hold.
+_PARTICULAR = {
+    "amdgpu_device_ip_resume failed": replace(
+        _means("reboot", "the driver could not wake the GPU"), subject="resume_failed", ends_on_recovery=True
+    ),
+    "pci_channel_io_frozen": replace(
+        _means("reset", "the GPU's PCIe link met a fatal error", "If it happens again, reseat the card."),
+        subject="pcie_error",
+    ),
+    "VF is in an unrecoverable state": replace(
+        _means("inspect", "the host has taken this virtual GPU's card out of service"), subject="retired"
+    ),
+    ", hbm: ": replace(
+        _means("inspect", "the GPU's memory failed its test at power-on"), subject="self_test"
+    ),
+    "necessary power cables": replace(_XIDS[54], subject="Xid 54"),
+    "global fatal error": replace(
+        _means("reboot", "the driver's unified memory has stopped, for every GPU"), subject="unified_memory"
+    ),
+    "to avoid a storm": replace(
+        _means("reboot", "the driver has stopped serving an NVSwitch"), subject="switch_abandoned"
+    ),
 }
+
+# The driver's own verdict on any other Xid, also on one that is newer than these tables.
+_ACTION_CHANGED_XID = 154
+_ACTION_CHANGE = re.compile(r"recovery action changed from 0x\w+ \(([^)]*)\) to 0x\w+ \(([^)]*)\)[^)]*$")
+_ACTIONS = {  # by a word of the action's name
+    "reboot": replace(_means("reboot", "the driver asks for a reboot"), ends_on_recovery=True),
+    "reset": _means("reset", "the driver asks for a reset"),
+}
+_NO_FAULT_OF_THE_GPU = ("none", "p2p", "imex")
 _TAKEN_BACK = _means("recovered", "the driver no longer asks for a reset")
+_UNKNOWN_ACTION = _means("suspect", "the driver asks for a recovery action that is new to us")
 
 
 def meaning(kind: KernelEventKind, code: int | None = None, text: str = "") -> Meaning:
     """Class an event of the kernel log, or with no `text`, an Xid that NVML delivered."""
     if kind == "sxid":
-        return replace(_SXIDS[code in _ALWAYS_FATAL_SXIDS or _says_fatal(text)], subject=f"SXid {code}")
+        return replace(_sxid(code or 0, text), subject=f"SXid {code}")
     if kind == "xid":
         return replace(_xid(code or 0, text), subject=f"Xid {code}")
-    if kind == "init_failed" and "amdgpu_device_ip_resume failed" in text:
-        return _FAILED_RESUME
-    return replace(_OTHERS[kind], subject=kind)
+    usual = replace(_OTHERS[kind], subject=kind)
+    if not usual.is_fault:  # its text may hold a process's name
+        return usual
+    return next((meant for phrase, meant in _PARTICULAR.items() if phrase in text), usual)
 
 
 def _xid(code: int, text: str) -> Meaning:
     if code == _ACTION_CHANGED_XID and (change := _ACTION_CHANGE.search(text)):
-        before, after = change.groups()
-        return _ACTIONS.get(after, _TAKEN_BACK if before in _ACTIONS else _XIDS[code])
-    return _NVLINK_5[_says_fatal(text)] if code in _NVLINK_5_XIDS else _XIDS.get(code, _UNKNOWN_XID)
+        return _changed_action(change[1].lower(), change[2].lower())
+    if code == _CONTAINED_XID and _NOT_CONTAINED.search(text):
+        return _means("reset", "an uncorrectable error, after which the driver asks for a reset", _REPLACE)
+    if code in _NVLINK_5_XIDS:
+        return _NVLINK_5[_severity(text) == "Fatal"]
+    return _XIDS.get(code, _UNKNOWN_XID)
 
 
-def _says_fatal(text: str) -> bool:
+def _changed_action(before: str, after: str) -> Meaning:
+    """The driver names the lesser actions only when the GPU needs no reset and no reboot."""
+    if asked := next((meant for word, meant in _ACTIONS.items() if word in after), None):
+        return asked
+    if not any(word in after for word in _NO_FAULT_OF_THE_GPU):
+        return _UNKNOWN_ACTION
+    return _TAKEN_BACK if any(word in before for word in _ACTIONS) else _XIDS[_ACTION_CHANGED_XID]
+
+
+def _sxid(code: int, text: str) -> Meaning:
+    if text.endswith("Shutting Down"):  # one such line has the code of a mere warning
+        return _HOT_SWITCH
+    if severity := _severity(text):
+        return _FATAL_SXID if severity == "Fatal" else _SXIDS.get(code, _HARMLESS_SXID)
+    return _SXIDS.get(code, _UNKNOWN_SXID)
+
+
+def _severity(text: str) -> str | None:
     """The last such word counts, since a process's name comes before the driver's own."""
-    return _SEVERITY.findall(text)[-1:] == ["Fatal"]
+    return next(reversed(_SEVERITY.findall(text)), None)

@@ -21,8 +21,9 @@ DriverEventKind = Literal[
     "off_bus",
     "bad_page_limit",
     "critical_temperature",
+    "fatal_error",
 ]
-# NVIDIA's driver logs Xids and SXids, and `init_failed` and `off_bus` too.
+# NVIDIA's driver logs Xids and SXids, and `init_failed`, `off_bus` and `fatal_error` too.
 # The rest are either driver's. `unknown` is an error that names a GPU and that no table lists.
 KernelEventKind = (
     DriverEventKind | Literal["xid", "sxid", "api_mismatch", "declined", "unknown", "recovered", "started"]

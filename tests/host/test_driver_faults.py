@@ -6,7 +6,7 @@ from hip_exporter.host.driver_faults import meaning
 from hip_exporter.model.sample import DriverEventKind
 
 XIDS = {
-    "reset": {46, 48, 62, 64, 74, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158},
+    "reset": {46, 48, 62, 64, 74, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158, 175},
     "reboot": {79, 151},
     "inspect": {54},
 }
