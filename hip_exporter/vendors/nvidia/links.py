@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hip_exporter.host.pci import parse_address
 from hip_exporter.model.sample import Link, Links
-from hip_exporter.vendors.nvidia.queries import CONSTANT, COSTLY_SECONDS, METER_SECONDS, Queries
+from hip_exporter.vendors.nvidia.queries import CONSTANT, COSTLY_SECONDS, Queries
 
 _ALL_LINKS = 2**32 - 1
 _CARRIES_TRAFFIC = (pynvml.NVML_NVLINK_STATE_ACTIVE, pynvml.NVML_NVLINK_STATE_SLEEP)
@@ -40,24 +40,19 @@ class NvLinks:
     def __init__(self, itemized: bool) -> None:
         self._itemized = itemized
         self._count = 0
-        self._links, self._due = Links(), 0.0  # the counters are not read at every sample
-        self._was_up: dict[int, bool] = {}
         # A link that goes down stops answering. Its last count stays in the sum, which would else seem reset.
         self._last_errors: dict[tuple[str, int], int] = {}
 
     def read(self, gpu: Queries) -> Links:
         # A count that fails to read, or falls with a link, must not hide that link.
-        count = gpu.fields({"links": pynvml.NVML_FI_DEV_NVLINK_LINK_COUNT}, METER_SECONDS).get("links")
+        count = gpu.fields({"links": pynvml.NVML_FI_DEV_NVLINK_LINK_COUNT}).get("links")
         self._count = max(self._count, count or 0)
         states = gpu.fields(
             {link: (pynvml.NVML_FI_DEV_NVLINK_GET_STATE, link) for link in range(self._count)}
         )
         if not states:
             return Links(itemized=self._itemized, none_listed=True) if count == 0 else Links()
-        is_up = {link: state in _CARRIES_TRAFFIC for link, state in states.items()}
-        if is_up != self._was_up or gpu.now >= self._due:
-            self._links, self._was_up, self._due = self._describe(gpu, is_up), is_up, gpu.now + METER_SECONDS
-        return self._links
+        return self._describe(gpu, {link: state in _CARRIES_TRAFFIC for link, state in states.items()})
 
     def _describe(self, gpu: Queries, is_up: Mapping[int, bool]) -> Links:
         up = [link for link in is_up if is_up[link]]
@@ -116,4 +111,4 @@ def _unpack_ratio(packed: int | None) -> float | None:
 
 def _traffic(gpu: Queries, link: int) -> dict[str, int]:
     wanted = {direction: (field, link) for direction, field in _TRAFFIC_KIBIBYTES.items()}
-    return {direction: size * 1024 for direction, size in gpu.fields(wanted, METER_SECONDS).items()}
+    return {direction: size * 1024 for direction, size in gpu.fields(wanted).items()}

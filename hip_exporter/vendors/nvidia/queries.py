@@ -14,7 +14,6 @@ Field = int | tuple[int, int]  # an NVML_FI_ number, with its scope where it has
 
 CONSTANT = math.inf
 # Some calls wait on the GPU's firmware, for up to 4 ms of CPU each, so not every sample repeats them.
-METER_SECONDS = 10.0
 COSTLY_SECONDS = 29.0  # every second sample at the default interval
 RETRY_UNSUPPORTED_SECONDS = 600.0
 

@@ -5,7 +5,7 @@ from typing import Any
 import pynvml
 
 from hip_exporter.model.sample import Reading
-from hip_exporter.vendors.nvidia.queries import CONSTANT, COSTLY_SECONDS, METER_SECONDS, Queries, known
+from hip_exporter.vendors.nvidia.queries import CONSTANT, COSTLY_SECONDS, Queries, known
 
 _CLOCKS = {"core": pynvml.NVML_CLOCK_SM, "memory": pynvml.NVML_CLOCK_MEM}
 _CRITICAL = {
@@ -44,7 +44,7 @@ def read_sensors(gpu: Queries, load: Any) -> Reading:
         video_engine_busy_ratios=engines,
         power_watts=_from_milli(gpu.get("PowerUsage")),
         power_cap_watts=_from_milli(gpu.get("EnforcedPowerLimit")),
-        energy_joules=_from_milli(gpu.get("TotalEnergyConsumption", keep_seconds=METER_SECONDS)),
+        energy_joules=_from_milli(gpu.get("TotalEnergyConsumption")),
         fan_ratio=fan,
         fan_rpm=None if fan is None else gpu.get("FanSpeedRPM"),
         temperatures_celsius=temperatures,
