@@ -1,9 +1,11 @@
 """Every unit reads a pattern from L2 and then from its L1, and L2 holds patterns and their complements.
 
 All units share L2, so a wrong word in it is reported by its offset. They all read the same words too, so
-such a word makes them wrong alike, which blames none of them.
+such a word makes them wrong alike, which blames none of them. On MI300 and MI350 each die has its own L2,
+and a bad one shows as dissent by that die's units.
 """
 
+import re
 import struct
 
 from hip_exporter.checks.harness.memory_pass import TILE_BYTES, MemoryKernels, Region, run_pass
@@ -12,21 +14,25 @@ from hip_exporter.checks.harness.trial import THREADS, Trial
 from hip_exporter.checks.harness.vote import vote
 from hip_exporter.checks.harness.workspace import MIB
 from hip_exporter.checks.reference.patterns import Pattern
+from hip_exporter.model.device import Properties
 
 _QUICK_BYTES = 2 * MIB  # enough to pass several values through each cell of an L1
 _USUAL_L2_BYTES = MIB  # for a device that does not say
+_L2_ON_EACH_DIE = re.compile(r"gfx94[012]|gfx950")
+_DIE_L2_BYTES = 4 * MIB
+_MOST_DIES = 8
 _SHARE_OF_FREE = 4
 _STACK_WORDS_A_ROUND = 16
 _IN_L2 = MemoryKernels("cache_write", "cache_verify", ", in L2")
 
 
 def run(trial: Trial) -> None:
-    """Test windows of at most half of L2, which stay there. Above the quick level they span it twice."""
-    l2_bytes = trial.workspace.properties.l2_cache_bytes or _USUAL_L2_BYTES
+    """Test windows of at most half an L2, which stay there. Above the quick level they span all twice."""
+    l2_bytes, l2_count = _l2_caches(trial.workspace.properties)
     window_bytes = max(1 << (l2_bytes.bit_length() - 2), 2 * TILE_BYTES)
     windows = 0
     if trial.request.level != "quick":
-        windows = min(2 * l2_bytes, trial.runtime.free_bytes() // _SHARE_OF_FREE) // window_bytes
+        windows = min(2 * l2_count * l2_bytes, trial.runtime.free_bytes() // _SHARE_OF_FREE) // window_bytes
     if windows:
         address = trial.runtime.allocate(windows * window_bytes)
         _read_on_every_unit(trial, address, window_bytes)
@@ -39,6 +45,14 @@ def run(trial: Trial) -> None:
         if not trial.clean:
             _look_for_bad_words(trial, own_scratch(trial), window_bytes, windows)
     trial.tested_bytes = windows * window_bytes
+
+
+def _l2_caches(properties: Properties) -> tuple[int, int]:
+    """Give the size of one L2, and the most that a device has. HIP reports one die's size, or their sum."""
+    reported = properties.l2_cache_bytes or _USUAL_L2_BYTES
+    if _L2_ON_EACH_DIE.fullmatch(properties.architecture):
+        return min(reported, _DIE_L2_BYTES), _MOST_DIES
+    return reported, 1
 
 
 def _read_on_every_unit(trial: Trial, address: int, window_bytes: int) -> None:

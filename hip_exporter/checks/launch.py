@@ -2,8 +2,8 @@
 
 import struct
 import time
+from statistics import median_high
 
-from hip_exporter.checks.harness.rates import median
 from hip_exporter.checks.harness.trial import MASK64, Trial, wrong_word
 from hip_exporter.model.probe import Mismatch
 
@@ -14,7 +14,7 @@ _TIMED_LAUNCHES = 3
 def run(trial: Trial) -> None:
     _check_order(trial)
     trial.runtime.has_kernel("launch_empty")  # to look it up is no part of a launch's latency
-    trial.launch_latency_seconds = median([_latency_seconds(trial) for _ in range(_TIMED_LAUNCHES)])
+    trial.launch_latency_seconds = median_high([_latency_seconds(trial) for _ in range(_TIMED_LAUNCHES)])
 
 
 def _check_order(trial: Trial) -> None:

@@ -30,8 +30,6 @@ def run(trial: Trial) -> None:
     trial.variants = [name for name, sweep in vote(trial, jobs).items() if sweep.built]
     for load in matrix_loads(trial):
         measure_load(trial, load, _RATE_SECONDS)
-    if rate := trial.operations_per_second.get("matrix_fp16"):
-        trial.operations_per_second["matrix"] = rate
 
 
 def matrix_loads(trial: Trial) -> list[Load]:

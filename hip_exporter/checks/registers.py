@@ -2,7 +2,7 @@
 
 import re
 
-from hip_exporter.checks.harness.movement import is_rdna, movement_job
+from hip_exporter.checks.harness.movement import filling_each_unit, is_rdna, movement_job
 from hip_exporter.checks.harness.trial import Trial
 from hip_exporter.checks.harness.vote import vote
 from hip_exporter.model.device import Properties
@@ -25,4 +25,7 @@ def run(trial: Trial) -> None:
     properties = trial.workspace.properties
     blocks_per_unit = 3 if is_rdna(properties) else 1
     job = movement_job("unit_registers", _ROUNDS, live_registers(properties), blocks_per_unit=blocks_per_unit)
+    if properties.architecture == "gfx1151":
+        # Its save area may hold only two blocks a unit (see harness/sweep.py), so leave no LDS for a third.
+        job = filling_each_unit(trial, job)
     vote(trial, {"wrong bits, then a sum": job})

@@ -5,11 +5,24 @@ KERNEL cache_write(u64* words, u64 size_bytes, u64 first_word, u64 pattern, u64 
     words[i] = pattern_word(pattern, key, first_word + i) ^ invert;
 }
 
+#if TARGET_CDNA >= 3
+// Each die has its own L2, and up to eight dies take the blocks in turn. So a reader is eight places from its writer.
+INLINE u32 cache_reading_block() {
+  const u32 whole_turns = gridDim.x / 8 * 8;
+  return blockIdx.x < whole_turns ? (blockIdx.x + 8) % whole_turns : blockIdx.x;
+}
+// A volatile load would go past L2 as well, and a launch begins with nothing in L1.
+typedef const u64 CachedWord;
+#else
+INLINE u32 cache_reading_block() { return reading_block(); }
 // Volatile loads go past L1.
-KERNEL cache_verify(const volatile u64* words, u64 size_bytes, u64 first_word, u64 pattern, u64 key, u64 invert,
+typedef const volatile u64 CachedWord;
+#endif
+
+KERNEL cache_verify(CachedWord* words, u64 size_bytes, u64 first_word, u64 pattern, u64 key, u64 invert,
                     Report* report) {
   Tally tally = {report, 0};
-  for (u32 i = reading_block() * THREADS + threadIdx.x; i < size_bytes / 8; i += gridDim.x * THREADS)
+  for (u32 i = cache_reading_block() * THREADS + threadIdx.x; i < size_bytes / 8; i += gridDim.x * THREADS)
     tally.compare(first_word + i, pattern_word(pattern, key, first_word + i) ^ invert, words[i]);
   tally.finish();
 }

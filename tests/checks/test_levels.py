@@ -106,7 +106,7 @@ def test_deep_runs_ten_patterns_and_a_sustained_load_with_progress():
     memory = outcome.results["memory"]
     assert (memory.tested_bytes, len(set(memory.variants))) == (18 * MIB, 10)
     assert not memory.bytes_per_second  # so small a buffer fits in a cache
-    assert outcome.results["matrix"].operations_per_second["matrix"] > 0
+    assert outcome.results["matrix"].operations_per_second["matrix_fp16"] > 0
     assert outcome.results["sustained"].variants[:3] == ("fp32", "fp64", "matrix_fp16")
     for name in ("memory", "sustained"):
         ratios = [

@@ -159,5 +159,5 @@ def test_each_type_has_a_rate_and_a_type_that_was_not_built_is_not_claimed():
     result = matrix_result(Workspace(runtime), level="standard", timeout_seconds=0.2)
     assert (result.status, result.variants) == ("pass", ("fp16", "bf16", "int8"))
     rates = result.operations_per_second
-    assert set(rates) == {"matrix", "matrix_fp16", "matrix_bf16", "matrix_int8"}
-    assert rates["matrix"] == rates["matrix_fp16"] > 0
+    assert set(rates) == {"matrix_fp16", "matrix_bf16", "matrix_int8"}
+    assert min(rates.values()) > 0

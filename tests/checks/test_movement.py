@@ -1,17 +1,18 @@
 """The checks that move data name a unit's own fault, and never blame a unit for what all of them share."""
 
 import ctypes
+from array import array
 
 import pytest
 
-from hip_exporter.checks import async_copy
+from hip_exporter.checks import async_copy, cache
 from hip_exporter.checks.harness.movement import OWN_SCRATCH_BYTES
 from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.checks.suite import run_check
 from hip_exporter.kernels.source import device_source
 from hip_exporter.model.checks import CHECKS
 from hip_exporter.model.device import Properties
-from rigs.checks import POSED_UNITS, cpu, flipped_bits, posing_as_gpu
+from rigs.checks import POSED_UNITS, cpu, flipped_bits, loaded, posing_as_gpu
 from rigs.probe_worker import probe_request
 
 # For each fault: the check that must find it, a piece of the source, and what it becomes where STRUCK holds.
@@ -34,6 +35,7 @@ FAULTS = {
 }
 # One build holds every fault. A variable chooses which strikes, and a mask on which units.
 SWITCH = 'extern "C" { int chosen_fault = -1, struck_units; }\n#define LANES 64'
+NO_HARDWARE = "#define __builtin_amdgcn_s_getreg(operand) 0\n"
 BAD_LINE = (
     "receipt.compare(near[in_near]",
     "if (chosen_fault == -2) ((u32*)work.argument)[2 * EXCHANGE_ROWS * THREADS + 5] = 0;\n"
@@ -73,15 +75,15 @@ def test_a_fault_in_one_unit_is_named(gpu, number, fault):
     assert (result.status, result.bad_units) == ("wrong_answer", (POSED_UNITS[unit],))
 
 
-@pytest.mark.parametrize("units", [(0, 2), (0, 1, 2, 3)])
-def test_errors_on_many_units_may_be_our_race_and_blame_nobody(gpu, units):
+@pytest.mark.parametrize(("units", "named"), [((0, 2), POSED_UNITS[::2]), ((0, 1, 2, 3), ())])
+def test_errors_on_many_units_may_be_our_race_and_blame_nobody(gpu, units, named):
     result = run_struck(gpu, "exchange", list(FAULTS).index("shuffle"), units)
-    assert (result.status, result.bad_units) == ("inconclusive", ())
+    assert (result.status, result.bad_units, result.voted) == ("inconclusive", named, False)
 
 
 def test_a_bad_word_under_one_blocks_area_is_not_its_units_fault(gpu):
     result = run_struck(gpu, "exchange", -2, [])
-    assert (result.status, result.bad_units) == ("inconclusive", ())
+    assert (result.status, result.bad_units) == ("inconclusive", POSED_UNITS[1:3])
     assert "change places in memory" in result.mismatches[0].detail
 
 
@@ -90,6 +92,36 @@ def test_the_blocks_areas_never_outgrow_the_scratch_buffer():
     runtime.launch = lambda kernel, blocks, *rest, **more: launched.append(blocks)
     run(runtime, "exchange")
     assert launched[0] < max(launched) == OWN_SCRATCH_BYTES // 8192
+
+
+@pytest.mark.parametrize("check", ["registers", "matrix", "fp32"])
+def test_gfx1151_never_holds_more_registers_than_old_drivers_can_save(check):
+    runtime, launched = posing_as_gpu(architecture="gfx1151", multiprocessors=20), []
+    # No block answers, so each sweep widens.
+    runtime.launch = lambda kernel, blocks, threads, *rest, **more: launched.append(blocks * threads)
+    run(runtime, check)
+    assert len(launched) >= 4
+    assert max(launched) * 256 * 4 == 40 * 0x40000
+
+
+@pytest.mark.parametrize("reported_bytes", [4 << 20, 32 << 20])
+def test_a_window_fits_one_dies_l2_and_the_windows_span_all_eight(reported_bytes, monkeypatch):
+    runtime, windows = posing_as_gpu(architecture="gfx942", l2_cache_bytes=reported_bytes), []
+    monkeypatch.setattr(cache, "run_pass", lambda trial, regions, *rest: windows.extend(regions))
+    assert run(runtime, "cache", level="standard", timeout_seconds=0.1).tested_bytes == 64 << 20
+    assert {window.size_bytes for window in windows} == {2 << 20}
+
+
+@pytest.mark.parametrize("blocks", [4, 128, 132])
+def test_a_cached_word_is_read_on_the_die_that_wrote_it(blocks):
+    text = device_source(check for check in CHECKS if check.name == "cache")
+    readers = "KERNEL readers(u32* out) { out[blockIdx.x] = cache_reading_block(); }"
+    runtime, read = loaded("#define __gfx942__\n" + NO_HARDWARE + text + readers), array("I", [0] * blocks)
+    runtime.launch("readers", blocks, 1, read.buffer_info()[0])
+    runtime.wait()
+    assert sorted(read) == list(range(blocks))
+    assert [writer % 8 for writer in read] == [reader % 8 for reader in range(blocks)]
+    assert sum(reader != writer for reader, writer in enumerate(read)) == blocks // 8 * 8
 
 
 # The windows are of 32 KiB, which the few rounds of a posed GPU read whole. The second offset is in the last.

@@ -48,13 +48,24 @@ def test_errors_in_the_top_bit_do_not_cancel(check, bit):
 
 
 @pytest.mark.parametrize(
-    ("units", "bad", "status"),
-    [(32, [3, 20], "wrong_answer"), (32, [3, 20, 21], "inconclusive"), (4, [0, 1], "inconclusive")],
+    ("units", "bad", "status", "named"),
+    [
+        (32, [3, 20], "wrong_answer", [3, 20]),
+        (32, [3, 20, 21], "inconclusive", [3, 20, 21]),
+        (4, [0, 1], "inconclusive", [0, 1, 2, 3]),
+    ],
 )
-def test_only_a_small_minority_is_blamed(units, bad, status):
+def test_only_a_small_minority_is_blamed(units, bad, status, named):
     result = Voters(units, bad).run("special")
-    blamed = tuple(f"cpu{unit}" for unit in bad if status == "wrong_answer")
-    assert (result.status, result.bad_units) == (status, blamed)
+    assert (result.status, result.voted) == (status, True)
+    assert result.bad_units == tuple(f"cpu{unit}" for unit in named)
+
+
+def test_a_nested_check_keeps_its_dissenters():
+    outer = Trial("sustained", Workspace(Voters(8, [1, 5]).runtime), probe_request("unused"), print)
+    outer.nested("special")
+    result = outer.result()
+    assert (result.status, result.bad_units, result.voted) == ("inconclusive", ("cpu1", "cpu5"), True)
 
 
 def test_three_units_hold_no_vote():

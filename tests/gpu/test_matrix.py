@@ -63,10 +63,10 @@ def test_each_type_has_a_rate_below_what_the_hardware_could_do(gpu):
     found, properties = on_gpu(gpu, script)
     result = msgspec.convert(found, CheckResult)
     assert result.status == "pass"
-    assert set(result.operations_per_second) == {"matrix", *(f"matrix_{name}" for name in result.variants)}
+    assert set(result.operations_per_second) == {f"matrix_{name}" for name in result.variants}
     # An SM's tensor cores do at most 2,048 FP16 FMAs a cycle by these instructions.
     peak = 2 * 2048 * properties["multiprocessors"] * properties["core_clock_hertz"]
-    assert peak / 32 < result.operations_per_second["matrix"] < peak
+    assert peak / 32 < result.operations_per_second["matrix_fp16"] < peak
 
 
 def test_sustained_names_a_slow_unit_and_no_other(gpu):

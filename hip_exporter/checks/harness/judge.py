@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hip_exporter.checks.harness.trial import Trial, wrong_word
 from hip_exporter.checks.harness.units import in_order
+from hip_exporter.model.probe import Mismatch
 
 POISON = b"\xa5"
 LEAST_VOTERS = 4
@@ -21,14 +22,19 @@ def judge(
     known_bits: int,
     variant: str,
     minority_only: bool = False,
+    untried: bool = False,
 ) -> None:
     """Record on the trial which answers are wrong. `expected` holds the `known_bits` of each word.
 
     An answer that contradicts the known bits is wrong, unless most blocks give that same answer. In the other
     bits the units vote, and a vote blames only a small minority: a race or an uninitialised read of ours
-    scatters over many units. `minority_only` asks for that caution in the known bits too.
+    scatters over many units. `minority_only` asks for that caution in the known bits too. An `untried`
+    kernel has run on no real card, so it blames nobody.
+
+    What cannot be blamed is doubted, with the units that dissented. If a repeat names them again, the parent
+    has a case against them.
     """
-    case = _Case(trial, answers, variant)
+    case = _Case(trial, answers, variant, untried)
     mask = int.from_bytes(known_bits.to_bytes(8, "little") * (len(expected) // 8), "little")
     wanted = int.from_bytes(expected, "little")
     written = [answer for answer in answers if not _is_unwritten(answer)]
@@ -37,20 +43,21 @@ def judge(
     if right:
         wrong, agreed = [answer for answer in answers if answer not in right], case.majority(right)
         if minority_only and wrong and not case.are_few(wrong):
-            case.doubt(expected, wrong[0], "wrong on many units", known_bits)
+            case.doubt(expected, wrong, "wrong on many units", known_bits)
         elif agreed:
             case.blame(wrong, agreed)
         else:
             case.blame(wrong, expected, known_bits)
         case.hold_vote(right)
     elif common := case.majority(written):
-        case.doubt(expected, common, "alike on every unit", known_bits)
+        # No unit is named: a mistake in the reference would name them all again at each repeat of its seed.
+        trial.doubt(case.mismatch(expected, common, "alike on every unit", known_bits))
         case.blame([answer for answer in answers if answer not in written], common)
         case.hold_vote(written)
     elif minority_only and written and not case.are_few(written):
-        case.doubt(expected, written[0], "wrong on many units", known_bits)
+        case.doubt(expected, written, "wrong on many units", known_bits)
     else:
-        case.blame(answers, expected, known_bits or ~0)
+        case.blame(list(answers), expected, known_bits or ~0)
 
 
 def _is_unwritten(answer: bytes) -> bool:
@@ -66,8 +73,9 @@ def _differences(expected: bytes, actual: bytes, bits: int) -> list[tuple[int, i
 class _Case:
     """The answers to one job, and the ways to rule on them."""
 
-    def __init__(self, trial: Trial, answers: Answers, variant: str) -> None:
+    def __init__(self, trial: Trial, answers: Answers, variant: str, untried: bool) -> None:
         self._trial = trial
+        self._untried = untried
         self._answers = answers
         self._variant = variant
 
@@ -84,22 +92,30 @@ class _Case:
     def hold_vote(self, candidates: Sequence[bytes]) -> None:
         if len(candidates) == 1:
             return
-        agreed = self.majority(candidates)
-        dissent = [answer for answer in candidates if answer != agreed]
-        if agreed is None:
-            self.doubt(candidates[0], candidates[1], "no majority among the units")
+        agreed, *dissent = sorted(candidates, key=lambda answer: -len(self._answers[answer]))
+        if self.majority(candidates) is None:
+            is_tied = len(self._answers[agreed]) == len(self._answers[dissent[0]])
+            self.doubt(agreed, [*dissent, agreed] if is_tied else dissent, "no majority of units", voted=True)
         elif len(self._units(candidates)) < LEAST_VOTERS:
-            self.doubt(agreed, dissent[0], "too few units to vote")
+            self.doubt(agreed, dissent, "too few units to vote", voted=True)
         elif not self.are_few(dissent):
-            self.doubt(agreed, dissent[0], "dissent scattered over the units")
+            self.doubt(agreed, dissent, "dissent on many units", voted=True)
         else:
             self.blame(dissent, agreed, voted=True)
 
-    def doubt(self, expected: bytes, actual: bytes, why: str, bits: int = ~0) -> None:
+    def mismatch(self, expected: bytes, actual: bytes, why: str, bits: int) -> Mismatch:
         thread, wanted, got = _differences(expected, actual, bits or ~0)[0]
-        self._trial.doubt(wrong_word(wanted, got, f"{self._variant}, {why}, thread {thread}"))
+        return wrong_word(wanted, got, f"{self._variant}, {why}, thread {thread}")
 
-    def blame(self, wrong: Iterable[bytes], expected: bytes, bits: int = ~0, voted: bool = False) -> None:
+    def doubt(
+        self, expected: bytes, dissent: Sequence[bytes], why: str, bits: int = ~0, voted: bool = False
+    ) -> None:
+        self._trial.doubt(self.mismatch(expected, dissent[0], why, bits), self._units(dissent), voted=voted)
+
+    def blame(self, wrong: Sequence[bytes], expected: bytes, bits: int = ~0, voted: bool = False) -> None:
+        if wrong and self._untried:
+            self.doubt(expected, wrong, "untried on this kind of card", bits, voted)
+            return
         for answer in wrong:
             differences = _differences(expected, answer, bits or ~0)
             thread, wanted, got = differences[0]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from statistics import median_high
 from typing import NamedTuple
 
 from hip_exporter.checks.harness.sweep import Job, Sweep
@@ -23,11 +24,6 @@ class Load(NamedTuple):
     operations_per_repeat: int  # in one thread
 
 
-def median(values: list[float]) -> float:
-    # The statistics module takes longer to import than a quick probe spends on the GPU.
-    return sorted(values)[len(values) // 2]
-
-
 def warm_rate(
     trial: Trial, run: Callable[[], tuple[int, float]], duration: float = _MEASURE_SECONDS
 ) -> float | None:
@@ -43,7 +39,7 @@ def warm_rate(
             rates.append(amount / seconds)
         if time.monotonic() >= end:
             break
-    return median(rates[len(rates) // 2 :]) if rates and trial.clean else None
+    return median_high(rates[len(rates) // 2 :]) if rates and trial.clean else None
 
 
 def run_load(trial: Trial, load: Load, job: Job) -> Sweep:

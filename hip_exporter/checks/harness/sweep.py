@@ -18,6 +18,9 @@ _RELAUNCH_BLOCKS_PER_UNIT = 4
 _ROOM_BYTES = SCRATCH_BYTES // 2  # the rest of the scratch buffer is the checks' own
 _IDS_BYTES = 16
 _TICKS_BYTES = 8
+# A preempted queue's registers go to a save area, and one that overflows hangs the GPU. Before November 2025,
+# ROCm and Linux sized gfx1151's for two thirds of them: this many threads a unit, at 256 registers each.
+_MOST_THREADS_PER_UNIT = {"gfx1151": 512}
 _POISONED_ID = int.from_bytes(POISON * 8, "little")
 
 
@@ -38,6 +41,7 @@ class Job(NamedTuple):
     operations: int = 0  # those that one thread's answer verifies; for each round, if there are rounds
     minority_only: bool = False  # if many units miss the known bits, suspect the kernel
     area_bytes: int = 0  # global memory for each block, at `argument`; `repeats` then shifts blocks' places
+    untried: bool = False  # no real card has run the kernel, so a disagreement is inconclusive
 
 
 class _Fault(NamedTuple):
@@ -58,6 +62,7 @@ class Sweep:
         self.ticks: dict[str, list[int]] = {}  # how long each unit's blocks took, in the last launch
         self.kernel_seconds = 0.0  # of the last launch
         self._units = trial.workspace.units
+        self._most_threads = _MOST_THREADS_PER_UNIT.get(trial.workspace.properties.architecture)
         self._layout = layout_of(trial.workspace.properties)
         self._record_bytes = _IDS_BYTES + 8 * job.threads
         # The cpu device deals blocks to its cores in turn, and runs one at a time on each.
@@ -104,6 +109,8 @@ class Sweep:
     def _blocks_for(self, blocks_per_unit: int) -> int:
         room_bytes = _ROOM_BYTES - self.input_bytes
         areas = (SCRATCH_BYTES - _ROOM_BYTES) // max(self.job.area_bytes, 1)
+        if self._most_threads:
+            blocks_per_unit = min(blocks_per_unit, self._most_threads // self.job.threads)
         # A lone block that was wrong would look like every unit agreeing.
         wanted = max(blocks_per_unit * self._units, 2)
         return min(wanted, room_bytes // (self._record_bytes + _TICKS_BYTES), areas)
@@ -148,11 +155,11 @@ def conclude(trial: Trial, gathered: Sweep, variant: str) -> None:
         return
     job, seen = gathered.job, set(gathered.unit_ids)
     expected = array("Q", job.expected).tobytes() * (job.threads // len(job.expected))
-    if _dissent_follows_area(trial, gathered):
+    if moved := _dissent_that_follows_area(trial, gathered):
         note = f"{variant}, count of wrong units, which change when the blocks change places in memory"
-        trial.doubt(wrong_word(0, len(gathered.dissenters), note))
+        trial.doubt(wrong_word(0, len(gathered.dissenters), note), filter(None, moved))
     else:
-        judge(trial, gathered.answers, expected, job.known_bits, variant, job.minority_only)
+        judge(trial, gathered.answers, expected, job.known_bits, variant, job.minority_only, job.untried)
     trial.units_seen = seen if trial.units_seen is None else trial.units_seen & seen
     blocks = sum(map(len, gathered.answers.values()))
     trial.verified_operations += blocks * job.threads * job.operations * max(job.rounds, 1)
@@ -164,15 +171,16 @@ def conclude(trial: Trial, gathered: Sweep, variant: str) -> None:
         judge(trial, spoiled.answers, expected, job.known_bits, variant, minority_only)
 
 
-def _dissent_follows_area(trial: Trial, first: Sweep) -> bool:
-    """Say whether the dissent moves to other units when each block takes its neighbour's area.
+def _dissent_that_follows_area(trial: Trial, first: Sweep) -> set[str | None]:
+    """Give the dissenters before and after each block takes its neighbour's area, if they are other units.
 
     Blocks land on the same units launch after launch, so a bad line of L2 would look like one bad unit.
     """
     if not first.job.area_bytes or not first.dissenters:
-        return False
+        return set()
     (shifted,) = sweep(trial, [first.job._replace(repeats=1)])
-    return bool(shifted.dissenters) and shifted.dissenters.isdisjoint(first.dissenters)
+    has_moved = shifted.dissenters and shifted.dissenters.isdisjoint(first.dissenters)
+    return first.dissenters | shifted.dissenters if has_moved else set()
 
 
 def _aligned(size_bytes: int) -> int:

@@ -8,8 +8,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from hip_exporter.checks.harness.units import in_order
 from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.model.checks import Level
 from hip_exporter.model.device import Properties
@@ -57,6 +59,21 @@ def wrong_word(
     return Mismatch(f"0x{expected:016x}", f"0x{actual:016x}", unit, offset_bytes, detail)
 
 
+class _Evidence(Struct):
+    """Wrong values, and the units that gave them."""
+
+    mismatches: list[Mismatch] = []  # the first few
+    count: int = 0
+    units: set[str] = set()
+    voted: bool = True  # only other units contradict them, and never the host
+
+    def add(self, mismatches: Sequence[Mismatch], count: int, units: Iterable[str], voted: bool) -> None:
+        self.mismatches += mismatches[: _MISMATCHES_KEPT - len(self.mismatches)]
+        self.count += count
+        self.units.update(units)
+        self.voted &= voted
+
+
 class Trial:
     """A check fills this in. It passes unless it has called `fail` or `doubt`."""
 
@@ -78,11 +95,8 @@ class Trial:
         self._report = report
         self._seconds = 0.0
         self._seeds_drawn = 0
-        self._contradicts_reference = False
-        self._mismatches: list[Mismatch] = []
-        self._mismatch_count = 0
-        self._bad_units: dict[str, None] = {}
-        self._doubts: list[Mismatch] = []
+        self._faults = _Evidence()
+        self._doubts = _Evidence()
         injection = request.injection
         wanted = injection and injection.kind == "wrong-answer" and injection.check == name
         self._injection = injection if wanted else None
@@ -124,10 +138,8 @@ class Trial:
                 for each in mismatches
             ]
 
-        if inner._mismatch_count:
-            is_voted = not inner._contradicts_reference
-            self.fail(named(inner._mismatches), inner._mismatch_count, inner._bad_units, voted=is_voted)
-        self._doubts += named(inner._doubts)
+        for own, found in ((self._faults, inner._faults), (self._doubts, inner._doubts)):
+            own.add(named(found.mismatches), found.count, found.units, found.voted)
         self._seconds += inner._seconds
         self.verified_operations += inner.verified_operations
         self.slow_units |= inner.slow_units
@@ -178,28 +190,25 @@ class Trial:
         voted: bool = False,
     ) -> None:
         """Record wrong values. `voted` says that only the other units contradict them, and not the host."""
-        self._contradicts_reference |= not voted
-        self._mismatches += mismatches[: _MISMATCHES_KEPT - len(self._mismatches)]
-        self._mismatch_count += len(mismatches) if count is None else count
-        self._bad_units.update(dict.fromkeys(units))
+        self._faults.add(mismatches, len(mismatches) if count is None else count, units, voted)
 
-    def doubt(self, mismatch: Mismatch) -> None:
-        """Record something that is off, and more likely by our fault than by the device's."""
-        self._doubts.append(mismatch)
+    def doubt(self, mismatch: Mismatch, units: Iterable[str] = (), *, voted: bool = False) -> None:
+        """Record something that is off, and may well be our fault. `units` are all those that dissented."""
+        self._doubts.add([mismatch], 1, units, voted)
 
     @property
     def clean(self) -> bool:
-        return not self._mismatch_count and not self._doubts
+        return not self._faults.count and not self._doubts.count
 
     def result(self) -> CheckResult:
-        doubts = self._doubts[:_MISMATCHES_KEPT]
+        found = self._faults if self._faults.count else self._doubts
         return CheckResult(
             self.name,
-            "wrong_answer" if self._mismatch_count else "inconclusive" if doubts else "pass",
+            "wrong_answer" if self._faults.count else "inconclusive" if found.count else "pass",
             duration_seconds=self._seconds,
-            mismatches=tuple(self._mismatches or doubts),
-            mismatch_count=self._mismatch_count or len(self._doubts),
-            bad_units=tuple(self._bad_units),
+            mismatches=tuple(found.mismatches),
+            mismatch_count=found.count,
+            bad_units=in_order(found.units),
             launch_latency_seconds=self.launch_latency_seconds,
             bytes_per_second=self.bytes_per_second if self.clean else {},
             operations_per_second=self.operations_per_second if self.clean else {},
@@ -207,5 +216,5 @@ class Trial:
             variants=tuple(self.variants),
             verified_operations=self.verified_operations,
             slow_units=self.slow_units,
-            voted=bool(self._mismatch_count) and not self._contradicts_reference,
+            voted=bool(found.count) and found.voted,
         )
