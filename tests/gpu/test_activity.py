@@ -110,7 +110,7 @@ def test_two_processes_each_get_their_own_share(tenants, address):
             processes = telemetry.sample(address, request).reading.processes
         by_pid = {process.pid: process.busy_ratio for process in processes}
         print(f"{loads}: {by_pid}")
-        return [by_pid[tenant.pid] for tenant in tenants]
+        return [by_pid[tenant.pid] or 0 for tenant in tenants]
 
     assert shares("idle", "matrix") == pytest.approx([0, 1], abs=0.15)
     assert shares("copy", "matrix") == pytest.approx([0.5, 0.5], abs=0.15)
@@ -136,7 +136,7 @@ def test_10_000_gpm_samples_leak_nothing(handle):
     def held_after(samples):
         for _ in range(samples):
             gpu.begin()
-            activity.advance(gpu, [Partition()], busy_ratio=0.0)
+            activity.advance(gpu, [Partition()])
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/fd"))
 

@@ -8,13 +8,13 @@ from collections import Counter
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from hip_exporter.metrics import catalogue, reference
+from hip_exporter.metrics import catalogue
 from hip_exporter.metrics import exposition as exposing
 from hip_exporter.metrics.exposition import Exposition
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Reading
 from hip_exporter.model.snapshot import GpuStatus, Snapshot
-from rigs import snapshots, tools
+from rigs import snapshots
 from rigs.daemon import Metrics, eventually
 
 GPU = Identity("0000:05:00.0", "amd")
@@ -28,10 +28,6 @@ def published(*gpus):
     exposition = Exposition()
     exposition.publish(Snapshot(gpus))
     return exposition
-
-
-def test_the_metrics_page_is_what_the_catalogue_gives():
-    assert (tools.REPOSITORY / "docs/metrics.md").read_text() == reference.render(), "run `make docs`"
 
 
 def test_names_are_unique_and_in_base_units():

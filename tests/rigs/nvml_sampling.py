@@ -8,9 +8,9 @@ from hip_exporter.vendors.nvidia.host import Host
 class Watched:
     """A fake GPU, and a reader of it whose clock the test moves."""
 
-    def __init__(self, gpu, on_host=True, driver_version="580.178.04", per_link=False):
+    def __init__(self, gpu, on_host=True, driver_version="580.178.04", per_link=False, procfs="/proc"):
         self.gpu, self.now = gpu, 0.0
-        host = Host(driver_version, on_host, per_link)
+        host = Host(driver_version, on_host, per_link, str(procfs))
         self.board = BoardReader(gpu.address, gpu.device, host, lambda: self.now)
 
     def sample(self, after_seconds=1.0, **request):

@@ -93,14 +93,15 @@ class BoardReader:
         measured = (reading.memory_used_bytes, reading.busy_ratio, reading.power_watts)
         if measured == (None, None, None) and not (reading.temperatures_celsius or reading.clocks_hertz):
             _raise_unless_reset_is_asked(gpu)
+        whole = Partition() if instances else identity.partitions[0]
         # A sample on demand repeats the last means. Its own would be of a moment, and of our own probe.
         if not request.is_on_demand:
             self._activity.advance(gpu, identity.partitions)
-            self._advance_process_use(gpu, identity.address in request.shared and reading.exclusive != "mps")
-        whole = Partition() if instances else identity.partitions[0]
+        reading = replace(reading, activity_ratios=self._activity.ratios(whole))
+        if not request.is_on_demand:
+            self._advance_process_use(gpu, reading, identity.address in request.shared)
         return replace(
             reading,
-            activity_ratios=self._activity.ratios(whole),
             processes=self._process_use.add_to(reading) if self._process_use else reading.processes,
             partitions=tuple(map(self._read_instance, instances)) or reading.partitions,
             pcie=read_pcie(gpu, identity, self._slot_lanes, self._activity.pcie_bytes(whole)),
@@ -111,13 +112,13 @@ class BoardReader:
             new_xids=self._xids.drain(gpu),  # last, so that no failure drops what was drained
         )
 
-    def _advance_process_use(self, gpu: Queries, is_wanted: bool) -> None:
-        if not is_wanted or self._mig_enabled:
+    def _advance_process_use(self, gpu: Queries, reading: Reading, is_wanted: bool) -> None:
+        if not is_wanted or reading.exclusive in ("mig", "mps"):
             self._process_use = None
         elif self._process_use:
-            self._process_use.advance(gpu)
+            self._process_use.advance(gpu, reading)
         else:
-            self._process_use = ProcessUse()
+            self._process_use = ProcessUse(self._host.procfs, reading)
 
     def _read_instance(self, instance: mig.Instance) -> PartitionReading:
         ratios, usage = self._activity.ratios(instance.partition), instance.usage

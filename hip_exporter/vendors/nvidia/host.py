@@ -14,6 +14,7 @@ class Host(Struct, frozen=True):
     driver_version: str | None
     sees_every_process: bool  # NVML leaves out those of other PID namespaces, and under WSL2 those of Windows
     per_link: bool = False
+    procfs: str = "/proc"
 
     @property
     def process_list_problem(self) -> Problem | None:

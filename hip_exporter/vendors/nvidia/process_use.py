@@ -1,6 +1,11 @@
-"""Each process's share of a GPU's time. It costs as much as the rest of a sample, so it is asked for."""
+"""Each process's share of a GPU's time. It costs as much as the rest of a sample, so it is asked for.
+
+NVML looks five times a second at who is running, and never sees work that keeps falling between its looks.
+So a process that it leaves out reads as 0 only if the GPU was idle, or the process slept throughout.
+"""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import pynvml
@@ -13,31 +18,46 @@ from hip_exporter.vendors.nvidia.queries import Queries
 class ProcessUse:
     """Its first window begins when it is made."""
 
-    def __init__(self) -> None:
+    def __init__(self, procfs: str, reading: Reading) -> None:
+        self._procfs = procfs
         self._since_microseconds = time.time_ns() // 1000
-        self._ratios: dict[int, float] | None = None
+        self._cpu_ticks = self._read_cpu_ticks(reading)
+        self._ratios: dict[int, float] = {}
 
-    def advance(self, gpu: Queries) -> None:
+    def advance(self, gpu: Queries, reading: Reading) -> None:
         """End the present window and begin the next."""
         since, self._since_microseconds = self._since_microseconds, time.time_ns() // 1000
-        self._ratios = gpu.ask("process use", "nvmlDeviceGetProcessUtilization", _fetch, since)
+        before, self._cpu_ticks = self._cpu_ticks, self._read_cpu_ticks(reading)
+        seen = gpu.ask("process use", "nvmlDeviceGetProcessUtilization", _fetch, since)
+        pids = {one.pid for one in reading.processes or ()}
+        if seen is not None and not pids.isdisjoint(seen):
+            self._ratios = {pid: 0.0 for pid, _ in before.items() & self._cpu_ticks.items()} | seen
+        elif seen is not None and reading.activity_ratios.get("graphics", reading.busy_ratio) == 0:
+            self._ratios = dict.fromkeys(pids, 0.0)
+        else:
+            self._ratios = {}  # someone may be at work, and NVML has not said who
 
     def add_to(self, reading: Reading) -> tuple[Process, ...] | None:
-        """NVML leaves out a process that did nothing."""
-        ratios, processes = self._ratios, reading.processes
-        if ratios is None or not processes:
-            return processes
-        if reading.busy_ratio != 0 and not any(one.pid in ratios for one in processes):
-            return processes  # someone is at work, and NVML has not said who
-        return tuple(replace(one, busy_ratio=ratios.get(one.pid, 0.0)) for one in processes)
+        return reading.processes and tuple(
+            replace(one, busy_ratio=self._ratios.get(one.pid)) for one in reading.processes
+        )
+
+    def _read_cpu_ticks(self, reading: Reading) -> dict[int, int]:
+        ticks = {}
+        for process in reading.processes or ():
+            with suppress(OSError, ValueError), open(f"{self._procfs}/{process.pid}/stat", "rb") as stat:
+                user, system = stat.read().rpartition(b")")[2].split()[11:13]
+                ticks[process.pid] = int(user) + int(system)
+        return ticks
 
 
-def _fetch(handle: Any, since_microseconds: int) -> dict[int, float]:
-    """NVML looks at who is running five times a second, and gives one mean for each process."""
+def _fetch(handle: Any, since_microseconds: int) -> dict[int, float] | None:
+    """Give one mean for each process that NVML saw. Beside a dead process, its whole list can be garbage."""
     try:
         samples = pynvml.nvmlDeviceGetProcessUtilization(handle, since_microseconds)
     except pynvml.NVMLError as error:
         if error.value in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND):  # the binding raises both
             return {}
         raise
-    return {sample.pid: sample.smUtil / 100 for sample in samples if sample.smUtil <= 100}
+    ratios = {sample.pid: sample.smUtil / 100 for sample in samples if sample.smUtil}
+    return None if any(ratio > 1 for ratio in ratios.values()) else ratios

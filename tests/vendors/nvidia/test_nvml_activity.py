@@ -6,6 +6,7 @@ import pynvml
 import pytest
 
 from rigs.fake_nvml import MIB, UNKNOWN_ERROR
+from rigs.nvml_sampling import Watched
 
 IDLE = dict.fromkeys(("graphics", "sm", "occupancy", "tensor", "dram", "fp16", "fp32", "fp64"), 0)
 
@@ -85,10 +86,10 @@ def test_compute_instances_that_share_a_gpu_instance_have_none(gpu, watched):
     ("busy", "percents", "shares"),
     [
         (90, {10: 60, 11: 30}, [0.6, 0.3]),
-        (60, {10: 60}, [0.6, 0]),
         (0, {}, [0, 0]),
         (90, {}, [None, None]),
         (90, {77: 90}, [None, None]),
+        (90, {10: 30, 50554: 37100}, [None, None]),
     ],
 )
 def test_each_process_has_its_share_only_while_that_is_asked_for(gpu, watched, busy, percents, shares):
@@ -97,8 +98,24 @@ def test_each_process_has_its_share_only_while_that_is_asked_for(gpu, watched, b
 
     gpu.set_processes({10: 900 * MIB, 11: 900 * MIB})
     gpu.set(UtilizationRates=f"{busy} 0")
+    gpu.set_activity(graphics=busy)
     gpu.set_process_use(percents)
     assert read(shared={gpu.address}) == [None, None]
     assert read(shared={gpu.address}) == read(addresses=(gpu.address,)) == shares
     gpu.take_calls()
     assert (read(), "ProcessUtilization" in gpu.take_calls()) == ([None, None], False)
+
+
+def test_a_process_that_nvml_never_saw_reads_as_0_only_if_it_slept(nvml, gpu):
+    """On an H100, jobs that took 60% and 20% of every 100 ms were listed as one job that took 80%."""
+    watched = Watched(gpu, procfs=nvml.procfs.root)
+    nvml.procfs.add_process(11)
+    gpu.set_processes({10: 900 * MIB, 11: 900 * MIB})
+    gpu.set(UtilizationRates="80 0")
+    gpu.set_process_use({10: 80})
+
+    def share_after(cpu_ticks):
+        (nvml.procfs.root / "11/stat").write_text(f"11 (a) b) S 1 11 11 0 -1 0 0 0 0 0 {cpu_ticks} 7 0 0\n")
+        return watched.read(shared={gpu.address}).processes[1].busy_ratio
+
+    assert [share_after(ticks) for ticks in (100, 400, 400, 401)] == [None, None, 0, None]
