@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hip_exporter.model.device import Identity, Vendor
+from hip_exporter.model.network import Network
 
 # driver: the whole sample failed. field: one reading did. timeout: no answer in time.
 ErrorSource = Literal["driver", "field", "timeout"]
@@ -167,6 +168,7 @@ class Reading(Struct, frozen=True):
     video_engine_busy_ratios: Mapping[str, float] = {}  # encoder, decoder
     # Means since the previous sample: graphics, sm, occupancy, tensor, dram, fp16, fp32, fp64.
     activity_ratios: Mapping[str, float] = {}
+    waiting: bool | None = None  # fully busy and doing no work, as in a collective that has stalled
     power_watts: float | None = None
     power_cap_watts: float | None = None
     energy_joules: float | None = None
@@ -184,6 +186,7 @@ class Reading(Struct, frozen=True):
     pcie: Pcie = Pcie()
     links: Links = Links()
     fabric: Fabric | None = None  # None where there is no NVSwitch
+    network: Network | None = None
     new_xids: Mapping[int, int] | None = None  # by code, since the previous sample
     partitions: tuple[PartitionReading, ...] = ()
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us

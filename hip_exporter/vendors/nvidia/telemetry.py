@@ -49,7 +49,10 @@ class NvidiaTelemetry:
             cure = _CURE_UNDER_WSL if under_wsl else cure
             raise TelemetryError(f"NVML cannot start ({error}): {cure}") from None
         self._host = Host(
-            driver_version, in_host_pid_namespace(setup.procfs) and not under_wsl, setup.per_link
+            driver_version,
+            in_host_pid_namespace(setup.procfs) and not under_wsl,
+            setup.per_link,
+            setup.procfs,
         )
 
     def discover(self) -> Sequence[str]:
