@@ -12,5 +12,5 @@ def device_source(checks: Iterable[Check] = CHECKS) -> str:
     Each kernel is extern "C", and each parameter is 64 bits wide.
     """
     folder = Path(__file__).parent
-    names = dict.fromkeys(["units", *(name for check in checks for name in check.kernels)])
+    names = dict.fromkeys(["units", "values", *(name for check in checks for name in check.kernels)])
     return "".join(f'#line 1 "{name}.hip"\n' + (folder / f"{name}.hip").read_text("utf-8") for name in names)
