@@ -3,6 +3,9 @@
 import functools
 import threading
 import time
+from collections import defaultdict
+
+from msgspec.structs import replace
 
 from hip_exporter.host.ignored_processes import IgnoredProcesses
 from hip_exporter.model.device import Identity
@@ -10,6 +13,7 @@ from hip_exporter.model.sample import Discovered, Problem, Sample, Sampled, Samp
 from hip_exporter.vendors.telemetry import Telemetry, TelemetryError
 from hip_exporter.workers.channel import Channel
 from hip_exporter.workers.turns import Turns
+from hip_exporter.workers.waiting import WaitWatch
 
 
 def open_telemetry(setup: SamplerSetup) -> Telemetry:
@@ -33,6 +37,7 @@ class Sampling:
         self._telemetry = open_telemetry(setup)
         self._ignored = IgnoredProcesses(setup.procfs, setup.ignore_processes)
         self._turns = Turns()
+        self._waits = defaultdict[str, WaitWatch](WaitWatch)
         self._being_read: dict[str, threading.Lock] = {}
 
     def answer(self, request: SampleRequest) -> None:
@@ -53,6 +58,9 @@ class Sampling:
             started = time.monotonic()
             try:
                 sample = self._ignored.mark(self._telemetry.sample(address, request))
+                if reading := sample.reading:
+                    reading = self._waits[address].mark(reading, started, on_demand=request.is_on_demand)
+                    sample = replace(sample, reading=reading)
             except Exception as error:  # one GPU's surprise must not cost the others their readings
                 sample = Sample(
                     Identity(address, self._setup.vendor), None, (Problem("driver", repr(error)),)

@@ -1,6 +1,7 @@
 """A PyTorch tenant on the first NVIDIA GPU, whose load a test changes. Run as a script, it is that tenant."""
 
 import contextlib
+import ctypes
 import select
 import subprocess
 import sys
@@ -8,6 +9,18 @@ import time
 
 COPY_BYTES = 1 << 30
 _LONGEST_LOAD_SECONDS = 60
+# It polls a flag that nobody sets, as a collective does, and gives up after 10 ms.
+_SPIN = b""".version 7.0
+.target sm_52
+.address_size 64
+.visible .entry spin(.param .u64 flag_at) {
+    .reg .u64 now, end, flag; .reg .u32 set; .reg .pred early;
+    ld.param.u64 flag, [flag_at]; mov.u64 end, %globaltimer; add.u64 end, end, 10000000;
+again:
+    ld.volatile.global.u32 set, [flag]; mov.u64 now, %globaltimer;
+    setp.lt.u64 early, now, end; setp.eq.and.u32 early, set, 0, early; @early bra again;
+    ret;
+}"""
 
 
 class Tenant:
@@ -15,7 +28,7 @@ class Tenant:
         self._process, self.pid = process, process.pid
 
     def do(self, load):
-        """Return once `idle`, `matrix` or `copy` has begun, or one `upload` of COPY_BYTES has ended."""
+        """Return once `idle` or a loop has begun, or one `upload` of COPY_BYTES has ended."""
         print(load, file=self._process.stdin, flush=True)
         assert self._process.stdout.readline() == f"{load}\n"
 
@@ -27,13 +40,33 @@ def tenant():
         yield Tenant(process)
 
 
+def _spin_on(flag):
+    cuda, module, kernel = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert cuda.cuModuleLoadData(ctypes.byref(module), _SPIN) == 0
+    assert cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"spin") == 0
+
+    def launch():
+        arguments = ctypes.pointer(ctypes.pointer(ctypes.c_uint64(flag.data_ptr())))
+        assert cuda.cuLaunchKernel(kernel, 24, 1, 1, 512, 1, 1, 0, None, arguments, None) == 0
+
+    return launch
+
+
 def _serve():
     import torch
 
     matrices = torch.randn(3, 8192, 8192, dtype=torch.bfloat16, device="cuda")
     buffers = torch.zeros(2, COPY_BYTES // 4, device="cuda")
     on_host = torch.zeros(COPY_BYTES // 4).pin_memory()
+    doubles = torch.rand(3, 1024, 1024, dtype=torch.float64, device="cuda")
+    row, small = matrices[0, :1].clone(), torch.zeros(256, 256, device="cuda")
     loops = {
+        "spin": _spin_on(torch.zeros(1, dtype=torch.int32, device="cuda")),
+        "decoding": lambda: [row @ matrices[1] for _ in range(5)],
+        "uploads": lambda: buffers[0, : 1 << 26].copy_(on_host[: 1 << 26], non_blocking=True),
+        "fp64": lambda: [torch.mm(doubles[0], doubles[1], out=doubles[2]) for _ in range(10)],
+        "fp64 functions": lambda: [torch.lgamma(doubles[0], out=doubles[2]) for _ in range(10)],
+        "tiny kernels": lambda: [small.add_(1) for _ in range(50)],
         "matrix": lambda: torch.mm(matrices[0], matrices[1], out=matrices[2]),
         "copy": lambda: buffers[0].copy_(buffers[1]),
     }

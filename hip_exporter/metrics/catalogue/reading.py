@@ -72,6 +72,11 @@ READING: tuple[Family[Reading], ...] = (
         lambda now: now.activity_ratios,
         ("resource",),
     ),
+    Family(
+        "hip_gpu_waiting",
+        "Whether the GPU is fully busy and does no work, as while it waits for another rank. It is no fault.",
+        lambda now: now.waiting,
+    ),
     Family("hip_gpu_power_watts", "Power drawn. An APU's includes its CPU.", lambda now: now.power_watts),
     Family("hip_gpu_power_cap_watts", "The power limit in force.", lambda now: now.power_cap_watts),
     Family("hip_gpu_energy_joules_total", "Energy used.", lambda now: now.energy_joules),
@@ -249,6 +254,12 @@ READING: tuple[Family[Reading], ...] = (
         "hip_gpu_fabric_healthy",
         "Whether the NVSwitch fabric calls the GPU healthy, and not limited or unhealthy.",
         lambda now: now.fabric.health == "healthy" if now.fabric and now.fabric.health else None,
+    ),
+    Family(
+        "hip_gpu_nic_info",
+        "The GPU's nearest InfiniBand or RoCE ports. `nic` is node_exporter's `device`.",
+        lambda now: now.network and {(one.nic, one.number, one.link_layer): 1 for one in now.network.ports},
+        ("nic", "port", "link_layer"),
     ),
     Family(
         "hip_gpu_partition_memory_size_bytes",
