@@ -317,7 +317,7 @@ groups:
       # An indexed Job adds five random characters, which Kubernetes draws from consonants and digits.
       - record: gpu:hip_workload:info
         expr: |
-          group without (gpu_partition, job_id, namespace, pod, container) (
+          group without (gpu_partition, job_id, account, namespace, pod, container) (
             label_replace(hip_gpu_slurm_job_info, "workload", "job $1", "job_id", "(.+)")
             or label_replace(
               label_join(hip_gpu_pod_info, "workload", "/", "namespace", "pod"),

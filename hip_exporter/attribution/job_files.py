@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 64 << 10
 MAX_JOBS_A_FILE = 128
 
 _JOB_ID = re.compile(r"[0-9A-Za-z_.+-]{1,64}")
+_ACCOUNT = re.compile(r"[\w.+@-]{1,64}")
 
 
 class _Environment(msgspec.Struct):
@@ -57,6 +58,15 @@ def read_job_id(directory: str, sluid: str) -> str | None:
     if len(jobs) > 1:
         raise SourceError(f"{directory}/.sluid-{sluid} names several jobs: write that job's ID alone")
     return jobs[0] if jobs else None
+
+
+def read_account(directory: str, job: str) -> str | None:
+    """Give the account that our prolog has filed for a job. It is only a label, so a bad file is no error."""
+    try:
+        account = _read(os.path.join(directory, f".account-{job}")).decode("utf-8-sig", "replace").strip()
+    except SourceError:
+        return None
+    return account if _ACCOUNT.fullmatch(account) else None
 
 
 def _read(path: str) -> bytes:

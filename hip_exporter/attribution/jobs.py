@@ -3,18 +3,29 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
+from hip_exporter.attribution.job_files import read_account
 from hip_exporter.attribution.processes import Tenant, Tenants
 from hip_exporter.attribution.source import Claims
 from hip_exporter.model.holders import SlurmJob
 
 
-def find_jobs(claims: Claims, tenants: Mapping[str, Tenants]) -> dict[str, tuple[SlurmJob, ...]]:
+def find_jobs(
+    claims: Claims, tenants: Mapping[str, Tenants], directory: str | None = None
+) -> dict[str, tuple[SlurmJob, ...]]:
     claimed: dict[str, set[tuple[str, int | None]]] = defaultdict(set)
     for job, places in claims.items():
         for place in places:
             claimed[place.address].add((job, place.partition))
     jobs = {address: _jobs_on_one(claimed[address], here) for address, here in tenants.items()}
-    return {address: some for address, some in jobs.items() if some}
+    ids = {job.id for some in jobs.values() for job in some}
+    accounts = {job: read_account(directory, job) for job in ids} if directory else {}
+    return {
+        address: tuple(replace(job, account=accounts.get(job.id)) for job in some)
+        for address, some in jobs.items()
+        if some
+    }
 
 
 def _jobs_on_one(claimed: set[tuple[str, int | None]], tenants: Tenants) -> tuple[SlurmJob, ...]:

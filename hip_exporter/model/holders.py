@@ -19,6 +19,7 @@ class SlurmJob(Struct, frozen=True):
     partition: int | None = None  # of the GPU, not Slurm's
     memory_bytes: int | None = None
     busy_ratio: float | None = None
+    account: str | None = None
 
 
 class Attribution(Struct, frozen=True):

@@ -210,3 +210,14 @@ def test_numbers_that_processes_contradict_are_not_believed(directory, attribute
     found = attribute(sample(NVIDIA, Process(10, None, 100)), sample(NVIDIA_MIG))
     assert found.jobs == {NVIDIA.address: (SlurmJob("42", None, 100),)}
     assert "name the files by device" in found.sources["slurm"]
+
+
+@pytest.mark.parametrize(
+    ("text", "account"), [("physics\r\n", "physics"), ("", None), ('a"} 1\nb', None), ("x" * 70_000, None)]
+)
+def test_the_prologs_file_gives_a_job_its_account(directory, attribute, text, account):
+    (directory / "nvidia1").write_text("42\n")
+    (directory / ".account-42").write_text(text)
+    found = attribute()
+    assert [job.account for some in found.jobs.values() for job in some] == [account]
+    assert found.sources == {"slurm": None}

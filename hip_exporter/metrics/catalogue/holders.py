@@ -31,9 +31,9 @@ HOLDERS: tuple[Family[GpuStatus], ...] = (
     ),
     Family(
         "hip_gpu_slurm_job_info",
-        "Each Slurm job that holds the GPU.",
-        lambda gpu: {(job.partition, job.id): 1 for job in gpu.jobs},
-        ("gpu_partition", "job_id"),
+        "Each Slurm job that holds the GPU, with its account if our prolog has filed that.",
+        lambda gpu: {(job.partition, job.id, job.account): 1 for job in gpu.jobs},
+        ("gpu_partition", "job_id", "account"),
     ),
     Family(
         "hip_gpu_slurm_job_memory_used_bytes",
