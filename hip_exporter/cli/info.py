@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, HEALTHY
 from hip_exporter.cli.output import plain, print_json, print_table, size, target_name
 from hip_exporter.cli.survey import Survey
-from hip_exporter.cli.wiring import link_lines, peer_lines, read_wiring, routes_of
+from hip_exporter.cli.wiring import hop_lines, link_lines, nic_lines, peer_lines, read_wiring, routes_of
 from hip_exporter.config.settings import Settings
 from hip_exporter.errors import UserError
 from hip_exporter.host.routes import Routes
@@ -29,6 +29,7 @@ _WORDS = {
     "ecc": "ECC",
     "l2": "L2",
     "vbios": "VBIOS",
+    "nics": "NICs",
     "numa": "NUMA",
     "pcie": "PCIe",
 }
@@ -39,7 +40,12 @@ _UNITS: dict[str, Callable[[int], str | None]] = {
     "_bits": lambda bits: f"{bits} bits",
     "_per_second": lambda transfers: f"{transfers / 1e9:g} GT/s",
 }
-_LISTS: dict[str, Callable[[Any], Iterable[str]]] = {"links": link_lines, "peers": peer_lines}
+_LISTS: dict[str, Callable[[Any], Iterable[str]]] = {
+    "links": link_lines,
+    "peers": peer_lines,
+    "nics": nic_lines,
+    "pcie_hops": hop_lines,
+}
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -129,7 +135,7 @@ def _print(device: Device) -> None:
 def _lines(key: str, value: Any) -> list[tuple[str, object]]:
     if key not in _LISTS:
         return [_line(key, value)]
-    return [("" if row else key.capitalize(), text) for row, text in enumerate(_LISTS[key](value))]
+    return [("" if row else _line(key, value)[0], text) for row, text in enumerate(_LISTS[key](value))]
 
 
 def _line(key: str, value: Any) -> tuple[str, object]:

@@ -1,4 +1,4 @@
-"""What `info` shows of a GPU's place in the machine: its slot, its links and its peers."""
+"""What `info` shows of a GPU's place in the machine: its slot, its links, its peers and its NICs."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from hip_exporter.cli.survey import Survey
 from hip_exporter.host.placement import read_placement
 from hip_exporter.host.routes import Routes, find_routes
 from hip_exporter.model.device import Identity
+from hip_exporter.model.network import Hop, Network, Port
 from hip_exporter.model.peers import Route
 from hip_exporter.model.sample import LinkState, Reading
 
@@ -32,6 +33,8 @@ class Wiring(Struct, frozen=True):
     pcie_max_transfers_per_second: float | None
     links: list[LinkEnd]
     peers: dict[str, Route]
+    nics: tuple[Port, ...]
+    pcie_hops: tuple[Hop, ...]
 
 
 def routes_of(survey: Survey, identities: Sequence[Identity]) -> Routes:
@@ -41,7 +44,7 @@ def routes_of(survey: Survey, identities: Sequence[Identity]) -> Routes:
 
 
 def read_wiring(sysfs: str, address: str, reading: Reading, routes: Routes) -> Wiring:
-    placement, pcie = read_placement(sysfs, address), reading.pcie
+    placement, pcie, network = read_placement(sysfs, address), reading.pcie, reading.network or Network()
     return Wiring(
         numa_node=placement.numa_node,
         physical_slot=placement.slot,
@@ -56,6 +59,8 @@ def read_wiring(sysfs: str, address: str, reading: Reading, routes: Routes) -> W
             for own, other in (pair, reversed(pair))
             if own == address
         },
+        nics=network.ports,
+        pcie_hops=network.hops,
     )
 
 
@@ -68,3 +73,11 @@ def link_lines(links: Sequence[LinkEnd]) -> Iterator[str]:
 
 def peer_lines(peers: dict[str, Route]) -> Iterator[str]:
     return (f"{address}: {route.describe()}" for address, route in peers.items())
+
+
+def nic_lines(ports: Sequence[Port]) -> Iterator[str]:
+    return (f"{port.name} ({port.address}): {port.summary}" for port in ports)
+
+
+def hop_lines(hops: Sequence[Hop]) -> Iterator[str]:
+    return (f"{hop.name}: {hop.state}" for hop in hops)

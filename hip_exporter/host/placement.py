@@ -18,7 +18,7 @@ class Placement(Struct, frozen=True):
 
 def read_placement(sysfs: str, address: str) -> Placement:
     """Give the NUMA node and the physical slot of the device at this PCI address."""
-    return Placement(_numa_node(sysfs, address), _slot(sysfs, address))
+    return Placement(read_numa_node(sysfs, address), _slot(sysfs, address))
 
 
 def pci_path(sysfs: str, address: str) -> list[str]:
@@ -27,7 +27,7 @@ def pci_path(sysfs: str, address: str) -> list[str]:
     return [name for name in folder.parts if parse_address(name) == name]
 
 
-def _numa_node(sysfs: str, address: str) -> int | None:
+def read_numa_node(sysfs: str, address: str) -> int | None:
     try:
         node = int(Path(sysfs, "bus/pci/devices", address, "numa_node").read_bytes())
     except (OSError, ValueError):

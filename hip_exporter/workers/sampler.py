@@ -12,6 +12,7 @@ from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Discovered, Problem, Sample, Sampled, SampleRequest, SamplerSetup
 from hip_exporter.vendors.telemetry import Telemetry, TelemetryError
 from hip_exporter.workers.channel import Channel
+from hip_exporter.workers.network import NetworkWatch
 from hip_exporter.workers.turns import Turns
 from hip_exporter.workers.waiting import WaitWatch
 
@@ -37,6 +38,7 @@ class Sampling:
         self._telemetry = open_telemetry(setup)
         self._ignored = IgnoredProcesses(setup.procfs, setup.ignore_processes)
         self._turns = Turns()
+        self._network = NetworkWatch(setup.sysfs, setup.procfs)
         self._waits = defaultdict[str, WaitWatch](WaitWatch)
         self._being_read: dict[str, threading.Lock] = {}
 
@@ -50,6 +52,8 @@ class Sampling:
 
     def _discover(self) -> tuple[str, ...]:
         addresses = tuple(self._telemetry.discover())
+        if self._setup.vendor != "cpu":
+            self._network.begin_cycle()
         self._channel.send(Discovered(addresses))
         return addresses
 
@@ -60,6 +64,9 @@ class Sampling:
                 sample = self._ignored.mark(self._telemetry.sample(address, request))
                 if reading := sample.reading:
                     reading = self._waits[address].mark(reading, started, on_demand=request.is_on_demand)
+                    if self._setup.vendor != "cpu":
+                        is_awake = not (reading.suspended or reading.sensors_skipped)
+                        reading = replace(reading, network=self._network.of(address, is_awake=is_awake))
                     sample = replace(sample, reading=reading)
             except Exception as error:  # one GPU's surprise must not cost the others their readings
                 sample = Sample(

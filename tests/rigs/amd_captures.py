@@ -13,9 +13,9 @@ from rigs.amd_tree import write_files
 CAPTURES = tools.REPOSITORY.parent / "shared/captures"
 
 
-def _captured_files(archive, folder):
+def captured_files(archive, folder):
     if not (CAPTURES / archive).exists():
-        pytest.skip(f"the captures of real AMD cards are not in {CAPTURES}")
+        pytest.skip(f"the captures of real hardware are not in {CAPTURES}")
     with tarfile.open(CAPTURES / archive) as tar:
         files = {
             member.name.partition(f"{folder}/")[2]: tar.extractfile(member).read()
@@ -47,7 +47,7 @@ def _bind(root, address, files):
 
 def captured_card(root, archive, card):
     """Give its `root`, `address` and `folder`."""
-    root, files = Path(root), _captured_files(archive, card)
+    root, files = Path(root), captured_files(archive, card)
     device = _under(r"card\d/device", files)
     address = re.search(rb"PCI_SLOT_NAME=(\S+)", device["uevent"])[1].decode()
     write_files(root / "class/kfd/kfd", _under("kfd", files))
@@ -56,7 +56,7 @@ def captured_card(root, archive, card):
 
 def captured_topology(root, name, device_files):
     """These captures hold no device folders, so each card gets the synthetic `device_files`."""
-    root, nodes = Path(root), _under("(?:topology/)?nodes", _captured_files("k8s-device-plugin.tar.xz", name))
+    root, nodes = Path(root), _under("(?:topology/)?nodes", captured_files("k8s-device-plugin.tar.xz", name))
     write_files(root / "class/kfd/kfd/topology/nodes", nodes)
     locations = (re.search(rb"location_id (\d+)", data) for data in nodes.values())
     buses = sorted({int(found[1]) >> 8 for found in locations if found} - {0})
