@@ -1,4 +1,4 @@
-"""PCI addresses, and which GPUs and drivers a machine has. Reads only what the kernel has cached."""
+"""PCI addresses, and which GPUs and drivers a machine has. A scan reads only what the kernel has cached."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ EMULATED_PORT_VENDORS = frozenset({0x15AD, 0x1B36, 0x1D0F})
 _ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([01]?[0-9a-f])\.([0-7])")
 _VENDOR_IDS: dict[bytes, Vendor] = {b"0x1002": "amd", b"0x10de": "nvidia"}
 _GPU_CLASSES = (b"0x03", b"0x12")  # display controllers, and processing accelerators such as MI300
+_NO_ANSWER = b"\xff" * 12  # the ids, the command, the status and the class
 _WSL_DRIVER = "bus/pci/drivers/dxgkrnl"
 _PASS_THROUGH_DRIVERS = re.compile(r".*vfio.pci|pci-stub|pciback|gim")
 
@@ -32,6 +33,7 @@ class BusGpu(Struct, frozen=True):
     address: str
     vendor: Vendor
     driver: str | None
+    next_driver: str | None = None  # of a GPU with none, the only one that may bind to it
 
     @property
     def bound(self) -> bool:
@@ -39,8 +41,8 @@ class BusGpu(Struct, frozen=True):
 
     @property
     def passed_through(self) -> bool:
-        """It was handed to a virtual machine on purpose."""
-        return _PASS_THROUGH_DRIVERS.fullmatch(self.driver or "") is not None
+        """It was handed to a virtual machine on purpose, or is on its way there."""
+        return _PASS_THROUGH_DRIVERS.fullmatch(self.driver or self.next_driver or "") is not None
 
 
 class Bus:
@@ -63,12 +65,14 @@ class Bus:
             for address in addresses:
                 with contextlib.suppress(OSError):  # it is coming or going, and the next scan tries again
                     self._vendors[address] = known[address] if address in known else self._gpu_vendor(address)
-        gpus = (
-            BusGpu(address, vendor, self._driver(address))
-            for address, vendor in self._vendors.items()
-            if vendor
-        )
+        gpus = (self._gpu(address, vendor) for address, vendor in self._vendors.items() if vendor)
         return tuple(gpu for gpu in gpus if self._can_compute(gpu))
+
+    def _gpu(self, address: str, vendor: Vendor) -> BusGpu:
+        if (driver := self._driver(address)) is None:
+            with contextlib.suppress(OSError):
+                return BusGpu(address, vendor, None, self._read(address, "driver_override").decode("latin-1"))
+        return BusGpu(address, vendor, driver)
 
     def _can_compute(self, gpu: BusGpu) -> bool:
         """Not a server's console chip from before amdgpu, nor a virtual function that waits for a guest."""
@@ -92,6 +96,18 @@ class Bus:
             has_drivers = os.path.isdir(f"{self._pci}/drivers")
             sign = f"drivers/amdgpu/{address}" if has_drivers else f"devices/{address}/mem_info_vram_total"
             return DRIVERS["amd"] if os.path.lexists(f"{self._pci}/{sign}") else None
+
+
+def has_stopped_answering(device: str) -> bool:
+    """Whether the configuration space in a device's folder reads as all ones, as it does once it has gone.
+
+    This asks the device, and so wakes it. A virtual function's ids are all ones by design, but not its class.
+    """
+    try:
+        with open(f"{device}/config", "rb", buffering=0) as config:
+            return config.read(len(_NO_ANSWER)) == _NO_ANSWER
+    except OSError:
+        return False
 
 
 def is_wsl(sysfs: str) -> bool:

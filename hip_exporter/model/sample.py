@@ -31,7 +31,7 @@ KernelEventKind = (
 )
 # NVML calls a failed link and one with no peer `inactive` alike. `down` is a link that should be up.
 LinkState = Literal["up", "down", "inactive"]
-RecoveryAction = Literal["none", "reset", "reboot", "drain_p2p", "drain_and_reset"]
+RecoveryAction = Literal["none", "reset", "reboot", "drain_p2p", "drain_and_reset", "recover_imex_domain"]
 
 
 class KernelEvent(Struct, frozen=True):
@@ -62,6 +62,11 @@ class Reliability(Struct, frozen=True):
     recovery_action: RecoveryAction | None = None
     ecc_expected: bool = False  # a data-centre card, which is shipped with ECC on
     events_are_shared: bool = False  # `events` counts for a whole XGMI hive, so it blames no one card
+
+    @property
+    def needs_reset(self) -> bool:
+        """The driver takes its other requests back by itself, and makes them only of a sound GPU."""
+        return self.recovery_action in ("reset", "reboot", "drain_and_reset")
 
 
 class Pcie(Struct, frozen=True):
@@ -187,6 +192,7 @@ class Reading(Struct, frozen=True):
     links: Links = Links()
     fabric: Fabric | None = None  # None where there is no NVSwitch
     network: Network | None = None
+    awaits_attestation: bool = False  # in a confidential guest, which has not set its GPUs ready
     new_xids: Mapping[int, int] | None = None  # by code, since the previous sample
     partitions: tuple[PartitionReading, ...] = ()
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us

@@ -77,6 +77,15 @@ int nvmlSystemGetDriverVersion(char *out, unsigned size) {
   char text[SIZE];
   return snprintf(out, size, "%s", slurp(ROOT, "DriverVersion", text) ? text : "580.178.04"), 0;
 }
+/* The file ConfCompute holds whether the feature is on, and whether the GPUs have been set ready. */
+int nvmlSystemGetConfComputeState(unsigned *state) {
+  char text[SIZE];
+  return state[1] = slurp(ROOT, "ConfCompute", text) && atoi(text), 0;
+}
+int nvmlSystemGetConfComputeGpusReadyState(unsigned *is_ready) {
+  char text[SIZE];
+  return *is_ready = slurp(ROOT, "ConfCompute", text) && atoi(text + 1), 0;
+}
 int nvmlDeviceGetCount_v2(unsigned *count) { return *count = matches("0000:*").gl_pathc, 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned i, Device *device) { return *device = matches("0000:*").gl_pathv[i], 0; }
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, Device *device) { return child(ROOT, address, device); }

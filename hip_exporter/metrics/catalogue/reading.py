@@ -153,7 +153,8 @@ READING: tuple[Family[Reading], ...] = (
     ),
     Family(
         "hip_gpu_recovery_action_info",
-        "What NVIDIA's driver asks for: `none`, `reset`, `reboot`, `drain_p2p` or `drain_and_reset`.",
+        "What NVIDIA's driver asks for: `none`, `reset`, `reboot`, `drain_and_reset`, `drain_p2p` or "
+        "`recover_imex_domain`.",
         lambda now: {action: 1} if (action := now.reliability.recovery_action) else None,
         ("action",),
     ),

@@ -3,11 +3,13 @@
 import ctypes
 import functools
 import os
+import sys
 from typing import NamedTuple
 
 from hip_exporter.vendors.runtime import CannotTestError
 
 _MAJORS = (7, 6, 5)
+_PIPS_FOLDER = "_rocm_sdk_core/lib/"  # of the package rocm-sdk-core
 _RTLD_DI_ORIGIN = 6
 _PATH_MAX = 4096
 
@@ -20,9 +22,10 @@ class Rocm(NamedTuple):
 
 @functools.cache
 def load_rocm() -> Rocm:
-    """Load libamdhip64 from ROCM_PATH, the loader's own path or /opt/rocm, whichever has it first."""
+    """Load libamdhip64 from the first that has it of ROCM_PATH, the loader's path, /opt/rocm and pip's."""
     chosen = os.environ.get("ROCM_PATH")
     folders = [*([f"{chosen}/lib/", f"{chosen}/lib64/"] if chosen else []), "", "/opt/rocm/lib/"]
+    folders += [f"{packages}/{_PIPS_FOLDER}" for packages in sys.path if os.path.isabs(packages)]
     broken = []
     for folder in folders:
         for major in _MAJORS:

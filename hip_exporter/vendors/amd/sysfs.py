@@ -12,6 +12,7 @@ from hip_exporter.model.sample import Problem
 Value = TypeVar("Value")
 
 _UNSUPPORTED = frozenset({errno.ENOENT, errno.EOPNOTSUPP, errno.ENODATA})
+_DURING_A_RESET = frozenset({errno.EPERM, errno.EBUSY})
 _PAGE_BYTES = 4096  # the most that amdgpu gives in one read
 _LONGEST_REMEMBERED_BYTES = 1024  # more than an AER file, and less than an Instinct's gpu_metrics
 _LONGEST_KEPT_SECONDS = 300.0
@@ -61,6 +62,7 @@ class DeviceFolder:
         self.path = path
         self.descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
         self.problems: list[Problem] = []
+        self.is_being_reset = False  # by the way in which the driver has refused a read
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -86,6 +88,7 @@ class DeviceFolder:
             return []
 
     def _note(self, name: str, error: OSError) -> None:
+        self.is_being_reset |= error.errno in _DURING_A_RESET
         if error.errno not in _UNSUPPORTED:
             self.problems.append(Problem("field", f"cannot read {name}: {error.strerror}"))
 

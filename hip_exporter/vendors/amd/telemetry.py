@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 
+from hip_exporter.host.pci import has_stopped_answering
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import WHOLE_CYCLE, Problem, Reading, Sample, SampleRequest, SamplerSetup
 from hip_exporter.vendors.amd import parsers
@@ -32,6 +33,10 @@ class AmdTelemetry:
                 card = self._recognise(address, device)
                 host = self._host.on_demand(address) if request.is_on_demand else self._host.for_cycle()
                 reading = card.read(device, host, request.is_on_demand)
+                # A GPU also answers all ones for a moment of its reset.
+                is_ailing = device.problems and not device.is_being_reset and not reading.suspended
+                if is_ailing and has_stopped_answering(device.path):
+                    return self._failed(address, _OFF_THE_BUS)
                 if _binding(device) == card.binding and not _is_blank(reading):
                     return Sample(card.identity, reading, tuple(device.problems))
         except OffTheBusError:

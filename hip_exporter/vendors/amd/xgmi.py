@@ -11,7 +11,8 @@ from hip_exporter.vendors.amd.sysfs import read_shared
 
 FarEnds = Mapping[str, Mapping[int, str]]  # by address and port, the address of the card at the other end
 
-_STATES: dict[int, LinkState] = {1: "up", 0: "down"}
+_UP = 1
+_STATES: dict[int, LinkState] = {_UP: "up", 0: "down"}
 _TRAFFIC_KIB = {"receive": "xgmi_read_data_acc", "transmit": "xgmi_write_data_acc"}
 _PORTS = 8
 _WIRE = re.compile(rb"([0-9a-f]{2}):([0-9a-f]{2}) -> +([0-9a-f]{2}):")  # node:port -> node:port
@@ -39,8 +40,11 @@ def read_links(table: Table, board: Board, far_ends: Mapping[int, str], itemized
     status = table.instances("xgmi_link_status")
     found = list(status.values())
     # A guest cannot read the links' registers, and its driver may call every port down, wired or not.
-    if board.virtual_function or (found == [0] * _PORTS and board.hive is None):
+    if board.virtual_function:
         return Links()
+    # A card outside any hive has no peer. Before Linux 6.19 the driver calls its unused ports down.
+    if found and board.hive is None and _UP not in found:
+        return Links(itemized=itemized, none_listed=True)
     traffic = {direction: kib for direction, name in _TRAFFIC_KIB.items() if (kib := table.instances(name))}
     each = [
         Link(index, _STATES[code], far_ends.get(index)) for index, code in status.items() if code in _STATES

@@ -7,6 +7,7 @@ from typing import Literal
 import pynvml
 from msgspec.structs import replace
 
+from hip_exporter.host.pci import has_stopped_answering
 from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.sample import (
     WHOLE_CYCLE,
@@ -19,7 +20,7 @@ from hip_exporter.model.sample import (
 )
 from hip_exporter.vendors.nvidia import mig
 from hip_exporter.vendors.nvidia.activity import Activity
-from hip_exporter.vendors.nvidia.fabric import read_fabric
+from hip_exporter.vendors.nvidia.fabric import awaits_attestation, read_fabric
 from hip_exporter.vendors.nvidia.host import Host
 from hip_exporter.vendors.nvidia.identity import identify
 from hip_exporter.vendors.nvidia.links import NvLinks
@@ -44,7 +45,7 @@ class BoardReader:
         self, address: str, device: str, host: Host, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._identity = Identity(address, "nvidia", driver_version=host.driver_version)
-        self._runtime_status = f"{device}/power/runtime_status"
+        self._device = device
         self._slot_lanes = slot_lanes(device)
         self._host, self._clock = host, clock
         self._gpu: Queries | None = None
@@ -57,6 +58,8 @@ class BoardReader:
     def sample(self, request: SampleRequest = WHOLE_CYCLE) -> Sample:
         if self._is_suspended():
             return Sample(self._identity, Reading(suspended=True))
+        if has_stopped_answering(self._device):  # NVML may then block, or say only Unknown Error
+            return self._failed(pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST))
         try:
             if self._gpu is None:
                 self._gpu = Queries(pynvml.nvmlDeviceGetHandleByPciBusId(self._identity.address), self._clock)
@@ -76,7 +79,7 @@ class BoardReader:
     def _is_suspended(self) -> bool:
         """Any NVML call on a sleeping GPU wakes it."""
         try:
-            with open(self._runtime_status, "rb", buffering=0) as status:
+            with open(f"{self._device}/power/runtime_status", "rb", buffering=0) as status:
                 return status.read(16).startswith(b"suspend")
         except OSError:
             return False
@@ -89,7 +92,7 @@ class BoardReader:
         load = gpu.get("UtilizationRates")
         instances = mig.read_instances(gpu, self._host) if self._mig_enabled else []
         identity = self._identity = identify(gpu, self._identity, tuple(one.partition for one in instances))
-        reading = self._with_usage(gpu, read_sensors(gpu, load), instances)
+        reading = self._with_usage(gpu, read_sensors(gpu, load, self._host), instances)
         measured = (reading.memory_used_bytes, reading.busy_ratio, reading.power_watts)
         if measured == (None, None, None) and not (reading.temperatures_celsius or reading.clocks_hertz):
             _raise_unless_reset_is_asked(gpu)
@@ -108,6 +111,7 @@ class BoardReader:
             # MIG turns NVLink off, and takes the GPU out of its fabric.
             links=Links() if self._mig_enabled else self._nvlinks.read(gpu),
             fabric=None if self._mig_enabled else read_fabric(gpu),
+            awaits_attestation=awaits_attestation(gpu),
             reliability=read_reliability(gpu, identity),
             new_xids=self._xids.drain(gpu),  # last, so that no failure drops what was drained
         )

@@ -1,4 +1,4 @@
-"""Whether a GPU has joined its NVSwitch fabric, and what the fabric says of its health."""
+"""What CUDA waits for before it starts: the NVSwitch fabric, and a confidential guest's attestation."""
 
 import ctypes
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pynvml
 
 from hip_exporter.model.sample import Fabric
-from hip_exporter.vendors.nvidia.queries import Queries
+from hip_exporter.vendors.nvidia.queries import CONSTANT, Queries
 
 Health = Literal["healthy", "limited", "unhealthy"]
 
@@ -32,6 +32,19 @@ def read_fabric(gpu: Queries) -> Fabric | None:
         if fabric := gpu.ask(layout, call.__name__, _fetch, layout, call):
             return fabric  # type: ignore[no-any-return]
     return None
+
+
+def awaits_attestation(gpu: Queries) -> bool:
+    """A confidential guest's GPUs take no work until someone has set them ready."""
+    state = _ask_system(gpu, "nvmlSystemGetConfComputeState", CONSTANT)
+    if state is None or state.ccFeature == pynvml.NVML_CC_SYSTEM_FEATURE_DISABLED:
+        return False
+    is_ready = _ask_system(gpu, "nvmlSystemGetConfComputeGpusReadyState", 0.0)
+    return bool(is_ready == pynvml.NVML_CC_ACCEPTING_CLIENT_REQUESTS_FALSE)
+
+
+def _ask_system(gpu: Queries, call: str, keep_seconds: float) -> Any:
+    return gpu.ask(call, call, lambda _: getattr(pynvml, call)(), keep_seconds=keep_seconds)
 
 
 def _fetch(handle: Any, layout: Any, call: Any) -> Fabric:

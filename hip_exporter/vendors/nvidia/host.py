@@ -17,10 +17,14 @@ class Host(Struct, frozen=True):
     procfs: str = "/proc"
 
     @property
+    def driver_release(self) -> tuple[int, ...]:
+        """Such as (580, 178). It is empty where the driver does not say."""
+        return tuple(map(int, re.findall(r"\d+", self.driver_version or "")[:2]))
+
+    @property
     def process_list_problem(self) -> Problem | None:
         """Say why no process that this driver lists can be believed, if that is so."""
-        version = tuple(map(int, re.findall(r"\d+", self.driver_version or "")[:2]))
-        if not _FIRST_GARBLING <= version < _FIRST_MENDED:
+        if not _FIRST_GARBLING <= self.driver_release < _FIRST_MENDED:
             return None
         cause = f"driver {self.driver_version} lists processes in a layout of its own, so they are unknown"
         return Problem(None, f"{cause}: upgrade to 535.104 or newer")

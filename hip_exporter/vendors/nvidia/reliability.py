@@ -24,19 +24,18 @@ _FIELDS = {
     "rows_failed": pynvml.NVML_FI_DEV_REMAPPED_FAILURE,
     "retired_single_bit": pynvml.NVML_FI_DEV_RETIRED_SBE,
     "retired_double_bit": pynvml.NVML_FI_DEV_RETIRED_DBE,
-    "pending_single_bit": pynvml.NVML_FI_DEV_RETIRED_PENDING_SBE,
-    "pending_double_bit": pynvml.NVML_FI_DEV_RETIRED_PENDING_DBE,
-    "pages_pending": pynvml.NVML_FI_DEV_RETIRED_PENDING,
+    "pages_pending": pynvml.NVML_FI_DEV_RETIRED_PENDING,  # a flag: NVML has no count of them
     "recovery_action": pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION,
 }
 _DESKTOP_BRANDS = ("GeForce", "Quadro", "RTX", "TITAN")
-# nvmlDeviceGpuRecoveryAction_t. 5 asks for the IMEX domain's recovery, which is no action on this GPU.
+# nvmlDeviceGpuRecoveryAction_t
 _ACTIONS: dict[int | None, RecoveryAction] = {
     0: "none",
     1: "reset",
     2: "reboot",
     3: "drain_p2p",
     4: "drain_and_reset",
+    5: "recover_imex_domain",
     6: "reset",  # of the bus
     7: "reboot",  # of the whole system
 }
@@ -52,7 +51,7 @@ def read_reliability(gpu: Queries, identity: Identity) -> Reliability:
         ecc_enabled=_flag(fields.get("ecc_enabled")),
         corrected=_ecc_counts(gpu, pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
         uncorrected=_ecc_counts(gpu, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
-        bad_pages=known({state: _pages(fields, state) for state in ("retired", "pending")}),
+        bad_pages=known({"retired": _retired_pages(fields)}),
         remapped_rows=known({cause: fields.get(f"rows_{cause}") for cause in ("corrected", "uncorrected")}),
         repair_pending=any(pending) if pending else None,
         repair_failed=_flag(fields.get("rows_failed")),
@@ -85,8 +84,8 @@ def _ecc_counts(gpu: Queries, kind: int) -> dict[str, int]:
     return counts if "sram" in counts else counts | count(_SRAM_PARTS)
 
 
-def _pages(fields: dict[str, int], state: str) -> int | None:
-    single, double = fields.get(f"{state}_single_bit"), fields.get(f"{state}_double_bit")
+def _retired_pages(fields: dict[str, int]) -> int | None:
+    single, double = fields.get("retired_single_bit"), fields.get("retired_double_bit")
     return None if single is None or double is None else single + double
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pynvml
 
 from hip_exporter.model.sample import Reading
+from hip_exporter.vendors.nvidia.host import Host
 from hip_exporter.vendors.nvidia.queries import CONSTANT, COSTLY_SECONDS, Queries, known
 
 _CLOCKS = {"core": pynvml.NVML_CLOCK_SM, "memory": pynvml.NVML_CLOCK_MEM}
@@ -21,12 +22,13 @@ _THROTTLE_BITS = {
 _THROTTLED_NANOSECONDS = {
     "power": pynvml.NVML_FI_DEV_PERF_POLICY_POWER,
     "thermal": pynvml.NVML_FI_DEV_PERF_POLICY_THERMAL,
-    "external": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN,
 }
+_BRAKED_NANOSECONDS = {"external": pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN}
+_FIRST_WITH_BRAKED_TIME = (580,)  # driver 575 gives a setting of power smoothing under that number
 _VIDEO_ENGINES = {"encoder": "EncoderUtilization", "decoder": "DecoderUtilization"}
 
 
-def read_sensors(gpu: Queries, load: Any) -> Reading:
+def read_sensors(gpu: Queries, load: Any, host: Host) -> Reading:
     """`load` is NVML's utilization rates, or None."""
     engines = known(
         {name: (use := gpu.get(call)) and _ratio(use[0]) for name, call in _VIDEO_ENGINES.items()}
@@ -36,7 +38,8 @@ def read_sensors(gpu: Queries, load: Any) -> Reading:
     critical = gpu.get_each("TemperatureThreshold", _CRITICAL, CONSTANT)
     # The newer name, ClocksEventReasons, is missing before driver 535.
     reasons = gpu.get("CurrentClocksThrottleReasons")
-    throttled = gpu.fields(_THROTTLED_NANOSECONDS, COSTLY_SECONDS)
+    braked = _BRAKED_NANOSECONDS if host.driver_release >= _FIRST_WITH_BRAKED_TIME else {}
+    throttled = gpu.fields(_THROTTLED_NANOSECONDS | braked, COSTLY_SECONDS)
     return Reading(
         busy_ratio=load and _ratio(load.gpu),
         memory_busy_ratio=load and _ratio(load.memory),

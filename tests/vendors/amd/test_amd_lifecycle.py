@@ -1,5 +1,6 @@
 """Cards that vanish, block, sleep, rebind or are replaced while they are being sampled."""
 
+import errno
 import os
 import shutil
 import time
@@ -97,6 +98,29 @@ def test_a_card_that_reads_as_all_ones_is_lost(tmp_path):
     tree.gpus[0].set_link_width(63)
     sample = Sampler(tree).one()
     assert (sample.reading, sample.lost) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("config", "refusal", "is_lost"),
+    [
+        (0xFF, errno.EIO, True),
+        (0x10, errno.EIO, False),
+        (0xFF, errno.EBUSY, False),
+        (0xFF, errno.EPERM, False),
+    ],
+)
+def test_all_ones_behind_the_cards_own_switch_are_a_loss_unless_it_is_being_reset(
+    tmp_path, monkeypatch, config, refusal, is_lost
+):
+    def refusing(path, *flags, opens=os.open, **options):
+        if path == "gpu_metrics":
+            raise OSError(refusal, os.strerror(refusal))
+        return opens(path, *flags, **options)
+
+    tree = AmdTree(tmp_path)
+    tree.gpus[0].write("config", bytes([config] * 64))
+    monkeypatch.setattr(os, "open", refusing)
+    assert Sampler(tree).one().lost == is_lost
 
 
 def test_an_unbound_card_is_not_offered_or_read(tmp_path):

@@ -44,13 +44,19 @@ def test_events_are_absent_where_the_driver_does_not_feed_their_file(tmp_path, n
         (VIRTUAL_FUNCTION, [None] + [0] * 7, {}),
         (MI300X, [0] * 8, {}),
         (MI300X, [2] * 8, {}),
-        (MI300X, [None] + [0] * 7, {"up": 0, "down": 7}),
+        (MI300X, [None] + [0] * 7, {}),
         (MI300X, [None, 0] + [1] * 6, {"up": 6, "down": 1}),
     ],
 )
-def test_links_that_a_guest_cannot_see_are_not_down(tmp_path, card, links, states):
+def test_links_that_a_guest_cannot_see_or_a_lone_card_lacks_are_not_down(tmp_path, card, links, states):
     found = Sampler(tree_of(tmp_path, card, gpu_metrics=instinct_metrics(links=links))).one().reading.links
     assert (found.states, len(found.each)) == (states, sum(states.values()))
+
+
+def test_seven_dead_links_are_down_in_a_hive(tmp_path):
+    tree = tree_of(tmp_path, MI300X, 2, gpu_metrics=instinct_metrics(links=[None] + [0] * 7))
+    tree.join_hive()
+    assert Sampler(tree).cycle()[0].reading.links.states == {"up": 0, "down": 7}
 
 
 def test_a_link_names_the_card_at_its_far_end_in_its_own_hive(tmp_path):

@@ -88,6 +88,12 @@ class TestOnRealHip:
 
         return run
 
+    def test_a_rocm_that_pip_installed_is_found(self, probe, release, tmp_path):
+        (tmp_path / "_rocm_sdk_core").mkdir()
+        (tmp_path / "_rocm_sdk_core/lib").symlink_to(release.libraries)
+        by_pip = {"ROCM_PATH": "", "PYTHONPATH": ":".join([str(tmp_path), *sys.path])}
+        assert probe(0, by_pip).all(Opened)[0].properties.architecture == "gfx1100"
+
     def test_properties_are_the_cards(self, machine, probe, release):
         radeon, instinct = (probe(gpu).all(Opened)[0].properties for gpu in (0, 1))
         assert (radeon.architecture, radeon.warp_size, radeon.multiprocessors) == ("gfx1100", 32, 6)

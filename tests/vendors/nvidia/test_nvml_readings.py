@@ -179,7 +179,7 @@ def test_an_older_card_retires_pages_and_counts_its_caches_apart(gpu, watched):
     gpu.set(MemoryErrorCounter_0_0_7=None, MemoryErrorCounter_0_0_1=4, RepairStatus=None)
     gpu.set_fields(dict.fromkeys((142, 143, 144, 145, 230)) | {29: 2, 30: 1, 31: 1, 92: 0, 93: 1})
     state = watched.read().reliability
-    assert (state.corrected, state.bad_pages) == ({"dram": 0, "l2_cache": 4}, {"retired": 3, "pending": 1})
+    assert (state.corrected, state.bad_pages) == ({"dram": 0, "l2_cache": 4}, {"retired": 3})
     assert (state.repair_pending, state.repair_failed, state.recovery_action) == (True, None, "none")
 
 
