@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import functools
 import time
 from collections.abc import Sequence
 from typing import get_args
@@ -12,15 +13,17 @@ from hip_exporter import __version__
 from hip_exporter.cli.arguments import add_gpus, duration
 from hip_exporter.cli.baseline import Baseline, kernels_release, read_baseline
 from hip_exporter.cli.check_output import CheckReport, print_report
-from hip_exporter.cli.daemon_link import DaemonLink
-from hip_exporter.cli.examination import Plan, TargetReport
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, FAULT, HEALTHY
 from hip_exporter.cli.output import print_json
-from hip_exporter.cli.peers import examine_peers
-from hip_exporter.cli.rounds import examine_all
-from hip_exporter.cli.survey import Survey
+from hip_exporter.cli.progress import Progress
+from hip_exporter.cli.rates import find_slow
 from hip_exporter.config.settings import Settings
 from hip_exporter.errors import UserError
+from hip_exporter.examining.daemon_link import DaemonLink
+from hip_exporter.examining.examination import Examination, Plan, TargetReport
+from hip_exporter.examining.peers import examine_peers
+from hip_exporter.examining.rounds import FindSlow, Stop, burn_in, examine_once
+from hip_exporter.examining.survey import Survey
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.gpu_ids import find_gpu
@@ -60,7 +63,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     baseline = (
         read_baseline(arguments.baseline, plan.attempt.level) if arguments.baseline is not None else None
     )
-    report = asyncio.run(_check(settings, arguments.gpu, plan, baseline))
+    with Progress() as progress:
+        report = asyncio.run(_check(settings, arguments.gpu, plan, baseline, progress))
     if arguments.json:
         print_json(report)
     else:
@@ -89,30 +93,42 @@ def _plan(arguments: argparse.Namespace) -> Plan:
 
 
 async def _check(
-    settings: Settings, names: Sequence[str], plan: Plan, baseline: Baseline | None
+    settings: Settings, names: Sequence[str], plan: Plan, baseline: Baseline | None, progress: Progress
 ) -> CheckReport:
-    daemon, stop = DaemonLink(settings), asyncio.Event()
-    async with Supervisor() as supervisor:
+    stop = Stop()
+    async with Supervisor() as supervisor, DaemonLink(settings) as daemon:
         survey = Survey(supervisor, settings)
-        found, _ = await asyncio.gather(survey.take(), daemon.refresh())
+        looking = asyncio.gather(survey.take(), daemon.refresh())
+        if await stop.cuts_short(looking):
+            raise UserError("interrupted")
+        found, _ = looking.result()
         settings = survey.settings = daemon.settings_in_force()
         gone = [] if plan.probe_only else daemon.missing_gpus(found)
         chosen = _choose(found, gone, names)
         present = [identity for identity in chosen if identity not in gone]
         if baseline:
             baseline.require_models(present)
-        targets = await examine_all(survey, present, plan, daemon, baseline, stop)
+        slow = functools.partial(find_slow, baseline=baseline.rates() if baseline else {})
+        judge_rates: FindSlow = (lambda _: {}) if plan.probe_only else slow
+        if plan.duration_seconds:
+            targets = await burn_in(survey, present, plan, daemon, judge_rates, stop, progress.say)
+        else:
+            progress.expect(present)
+            examinations = [Examination(survey, one, plan, daemon, progress.show) for one in present]
+            targets = await examine_once(examinations, judge_rates, stop)
         peers = None
         if plan.peers:
             # A GPU that has failed could hang each of its pairs, and they would tell nothing new.
             failed = {target.gpu for target in targets if target.verdict == "failed"}
             sound = [identity for identity in present if identity.address not in failed]
-            peers = await examine_peers(survey, sound, plan, baseline.peers if baseline else None, stop)
+            good = baseline.peers if baseline else None
+            peers = await examine_peers(survey, sound, plan, daemon, good, stop, progress.count_pairs)
+        await stop.cuts_short(daemon.flush(is_stopping=False))
+        if not plan.probe_only:
+            await stop.cuts_short(daemon.refresh())  # our own results may have begun or ended a finding
     targets += [_not_found(identity) for identity in chosen if identity in gone]
     findings = []
     if not plan.probe_only:
-        if not stop.is_set():
-            await daemon.refresh_if_there()  # our own results may have begun or ended a finding
         identities = {identity.address: identity for identity in chosen}
         targets = [_with_daemons(target, identities[target.gpu], daemon) for target in targets]
         findings = [] if names else daemon.node_findings()
@@ -126,7 +142,9 @@ async def _check(
         verdicts, message = [*(verdicts or ["unknown"]), peers.verdict], f"{message} {peers.message}"
     if stop.is_set():
         verdicts.append("unknown")
-        message = "The burn-in was stopped early."
+        message = f"The {'burn-in' if plan.duration_seconds else 'test'} was stopped early."
+    if daemon.silence and not plan.probe_only:
+        verdicts, message = [*verdicts, "unknown"], f"{message} The daemon does not answer."
     answering = sum(not survey.silence(identity) for identity in present)
     if not names and answering < (survey.machine.expected or 0):
         shortfall = f"gpus.expected is {settings.gpus.expected}, and only {answering} are found."

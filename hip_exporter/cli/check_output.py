@@ -1,22 +1,18 @@
 """What `check` shows: its progress, and its report."""
 
-import sys
 from collections.abc import Sequence
 
 from msgspec import Struct
-from tqdm import tqdm
 
-from hip_exporter.cli.burn_in import Extremes
-from hip_exporter.cli.examination import TargetReport
 from hip_exporter.cli.output import plain, print_table, rate_text, size, target_name
 from hip_exporter.cli.peers_output import print_peers
 from hip_exporter.cli.rates import Rates, rates_of
 from hip_exporter.cli.summary import name_findings
-from hip_exporter.model.checks import CHECK_NAMES
-from hip_exporter.model.device import Identity, Partition
+from hip_exporter.examining.burn_in import Extremes
+from hip_exporter.examining.examination import TargetReport
 from hip_exporter.model.health import Finding, Verdict
 from hip_exporter.model.peers import PeerReport
-from hip_exporter.model.probe import CheckResult, Level, Stage
+from hip_exporter.model.probe import CheckResult, Level
 from hip_exporter.probing.repeats import has_failed
 
 _MOST_COLUMNS = 4
@@ -35,34 +31,6 @@ class CheckReport(Struct, frozen=True):
     interrupted: bool
     kernel_log_error: str | None  # why the drivers' messages could not be read
     peers: PeerReport | None = None
-
-
-class Progress:
-    """A bar that appears on a terminal, once the work has taken a second."""
-
-    def __init__(self, identities: Sequence[Identity]) -> None:
-        self._done: dict[tuple[str, int | None], float] = {}
-        self._bar = tqdm(
-            total=sum(len(identity.partitions) for identity in identities) * len(CHECK_NAMES),
-            bar_format="{desc:<14}{percentage:3.0f}% |{bar}| {elapsed}",
-            file=sys.stderr,
-            disable=None,
-            delay=1.0,
-            leave=False,
-            miniters=0,
-        )
-
-    def show(self, identity: Identity, partition: Partition, stage: Stage) -> None:
-        if stage.name in CHECK_NAMES:
-            self._done[identity.address, partition.index] = CHECK_NAMES.index(stage.name) + stage.done_ratio
-        self._bar.set_description_str(stage.name, refresh=False)
-        self._bar.update(sum(self._done.values()) - self._bar.n)
-
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
 
 
 def print_report(report: CheckReport) -> None:
@@ -145,7 +113,7 @@ def _burn_in_row(target: TargetReport, seen: Extremes) -> tuple[object, ...]:
     ]
     return (
         target_name(target.gpu, target.partition),
-        target.rounds,
+        f"{target.rounds} ({target.failed_rounds} with a failure)" if target.failed_rounds else target.rounds,
         hottest and f"{hottest:.0f} °C",
         seen.most_watts and f"{seen.most_watts:.0f} W",
         f"{' to '.join(clocks)} MHz" if clocks else None,

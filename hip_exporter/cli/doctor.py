@@ -8,15 +8,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hip_exporter.cli.daemon_link import DaemonLink
-from hip_exporter.cli.examination import Examination, Plan, TargetReport
 from hip_exporter.cli.exit_codes import FAULT, HEALTHY
 from hip_exporter.cli.output import plain, print_json
-from hip_exporter.cli.survey import Survey
 from hip_exporter.config.settings import Settings
 from hip_exporter.control.client import ask
 from hip_exporter.control.messages import Status
 from hip_exporter.errors import UserError
+from hip_exporter.examining.daemon_link import DaemonLink
+from hip_exporter.examining.examination import Examination, Plan, TargetReport
+from hip_exporter.examining.survey import Survey
 from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import COMPILING
 from hip_exporter.probing.probe import Probe, make_request
@@ -44,8 +44,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 async def _examine_devices(settings: Settings) -> list[Step]:
-    async with Supervisor() as supervisor:
-        daemon = DaemonLink(settings)
+    async with Supervisor() as supervisor, DaemonLink(settings) as daemon:
         await daemon.refresh()
         survey = Survey(supervisor, daemon.settings_in_force())
         try:
@@ -140,7 +139,7 @@ def _port(settings: Settings) -> Step:
 
 def _daemon_runs(settings: Settings) -> bool:
     try:
-        ask(settings.path, Status(), timeout_seconds=5.0)
+        ask(settings.path, Status(names_users=False), timeout_seconds=5.0)
     except UserError:
         return False
     return True

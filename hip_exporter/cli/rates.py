@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from hip_exporter.cli.examination import TargetReport
 from hip_exporter.cli.output import rate_text
+from hip_exporter.examining.examination import TargetReport
 from hip_exporter.health.rules.comparisons import SLOW
 from hip_exporter.model.health import Finding
 from hip_exporter.model.probe import ProbeResult

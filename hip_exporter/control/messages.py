@@ -8,14 +8,18 @@ from hip_exporter.config.settings import Severity
 from hip_exporter.model.device import Identity
 from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.holders import Pod, ProcessOwner, SlurmJob
-from hip_exporter.model.probe import FaultKind, ProbeResult
+from hip_exporter.model.probe import FaultKind, ProbeResult, Skip
 from hip_exporter.model.sample import Reading
 from hip_exporter.model.snapshot import ProbeStatus
 from hip_exporter.model.withdrawal import GpuWithdrawal, NodeWithdrawal
 
 
 class Status(Struct, frozen=True, tag=True):
-    pass
+    names_users: bool = True  # a user directory can be slow
+
+
+class Pauses(Struct, frozen=True, tag=True):
+    """Which GPUs must not be probed now?"""
 
 
 class Pause(Struct, frozen=True, tag=True):
@@ -46,16 +50,17 @@ class Report(Struct, frozen=True, tag=True):
 
 
 class Probed(Struct, frozen=True, tag=True):
-    """The probes that `check` has run on one partition, in their order."""
+    """What a command has just seen of one GPU: a probe's result, or that its last probe is stuck."""
 
     identity: Identity
     results: tuple[ProbeResult, ...]
-    timeout_seconds: float  # probe.timeout, as `check` had it
+    timeout_seconds: float  # how long the command waited
     temperatures_celsius: Mapping[str, float] = {}
-    is_stuck: bool = False  # the last one could not be killed
+    is_stuck: bool = False
+    bears_on_a_fault: bool = True  # all but a pass that repeats no failure, which a full spool may refuse
 
 
-Request = Status | Pause | Resume | Clear | Drill | StopDrill | Report | Probed
+Request = Status | Pauses | Pause | Resume | Clear | Drill | StopDrill | Report | Probed
 
 
 class GpuReport(Struct, frozen=True):
@@ -82,6 +87,7 @@ class NodeReport(Struct, frozen=True):
     disabled_rules: tuple[str, ...] = ()  # the daemon's, which `check` follows too
     severity: Mapping[str, Severity] = {}
     withdrawal: NodeWithdrawal | None = None
+    probe_timeout_seconds: float = 0.0
 
 
 class FindingReport(Struct, frozen=True):
@@ -116,3 +122,4 @@ class Reply(Struct, frozen=True):
     message: str = ""
     report: NodeReport | None = None
     card: CardReport | None = None
+    pauses: Mapping[str, Skip] = {}

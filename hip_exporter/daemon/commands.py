@@ -10,6 +10,7 @@ from hip_exporter.control.messages import (
     GpuReport,
     NodeReport,
     Pause,
+    Pauses,
     Probed,
     Reply,
     Report,
@@ -18,13 +19,14 @@ from hip_exporter.control.messages import (
     Status,
     StopDrill,
 )
+from hip_exporter.daemon.card_report import report_on
+from hip_exporter.daemon.intake import Intake
 from hip_exporter.daemon.monitor import Monitor
 from hip_exporter.errors import UserError
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.host.gpu_ids import find_gpu
 from hip_exporter.logs import log
-from hip_exporter.model.probe import ProbeResult
-from hip_exporter.probing.outcome import timed_out_beside_tenant
+from hip_exporter.model.holders import ProcessOwner
 
 _RELEASE_SECONDS = 10.0
 
@@ -32,18 +34,22 @@ _RELEASE_SECONDS = 10.0
 class Commands:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._node = monitor, monitor.node
+        self._intake = Intake(monitor)
+        self._naming: asyncio.Task[Sequence[ProcessOwner]] | None = None
 
     async def answer(self, request: Request) -> Reply:
         match request:
             case Status():
-                return Reply(report=await self._report())
+                await self._intake.drain()
+                return Reply(report=self._report(await self._owners() if request.names_users else ()))
+            case Pauses():
+                probers = self._monitor.probers.items()
+                return Reply(pauses={address: skip for address, one in probers if (skip := one.pause())})
             case Report():
-                from hip_exporter.daemon.card_report import report_on  # seldom used, so not carried
-
                 self._monitor.settle()
                 return Reply(card=report_on(self._node, request.gpu, self._monitor.settings))
             case Probed():
-                self._take_probes(request)
+                await self._intake.take(request)
                 return Reply()
             case Pause():
                 message = await self._pause(request)
@@ -78,10 +84,9 @@ class Commands:
         asyncio.get_running_loop().call_later(request.seconds, monitor.cycle)
         children = monitor.machine.dying_on(addresses)
         for prober in monitor.probers.values():
-            may_hold_it = prober.gpu.paused_until_unix or monitor.has_paused_neighbour(prober.gpu)
-            if may_hold_it and prober.probe and prober.probe.child:
-                prober.interrupt("A GPU was paused.")
-                children.append(prober.probe.child)
+            if prober.pause() and (probe := prober.runner.probe) and probe.child:
+                prober.runner.make_way()
+                children.append(probe.child)
         if children:
             await asyncio.wait([child.reaped for child in children], timeout=_RELEASE_SECONDS)
         if stuck := [str(child.pid) for child in children if not child.reaped.done()]:
@@ -148,29 +153,15 @@ class Commands:
             f" These are real, and stay: {real}." if real else ""
         )
 
-    def _take_probes(self, request: Probed) -> None:
-        monitor, address = self._monitor, request.identity.address
-        if any(result.injection for result in request.results):
-            raise UserError("an injected fault is never recorded")
-        is_hasty = request.timeout_seconds < monitor.settings.probe.timeout_seconds
-        results = [result for result in request.results if not (is_hasty and _has_timed_out(result))]
-        if address not in monitor.machine.on_bus:
-            monitor.cycle()  # it may have come since the last scan
-        gpu = self._node.reached_by_another(request.identity)
-        if gpu is None:
-            raise UserError(f"the daemon does not watch {address}")
-        monitor.settle()
-        for result in results:
-            evidence = gpu.record_probe(result, request.temperatures_celsius)
-            monitor.probers[address].log.tell(result, evidence, by="check")
-        gpu.note_stuck_probe(is_stuck=request.is_stuck)
-        monitor.settle()
-        if len(results) < len(request.results):
-            raise UserError("a timeout under a shorter probe.timeout than the daemon's is not recorded")
-
-    async def _report(self) -> NodeReport:
+    async def _owners(self) -> Sequence[ProcessOwner]:
+        """Those who ask at the same time share one look-up, and do not queue for one each."""
         monitor = self._monitor
-        owners = await monitor.holders.owners(monitor.settings, monitor.samples())
+        if self._naming is None or self._naming.done():
+            self._naming = asyncio.create_task(monitor.holders.owners(monitor.settings, monitor.samples()))
+        return await asyncio.shield(self._naming)
+
+    def _report(self, owners: Sequence[ProcessOwner]) -> NodeReport:
+        monitor = self._monitor
         snapshot, health = monitor.settle(), monitor.settings.health
         reports = tuple(
             GpuReport(
@@ -198,8 +189,5 @@ class Commands:
             health.disabled_rules,
             health.severity,
             withdrawal=snapshot.withdrawal,
+            probe_timeout_seconds=monitor.settings.probe.timeout_seconds,
         )
-
-
-def _has_timed_out(result: ProbeResult) -> bool:
-    return result.outcome == "timeout" or timed_out_beside_tenant(result)

@@ -157,13 +157,12 @@ class Monitor:
         address = sampled.sample.identity.address
         if address in self.machine.ignored:
             return
-        if (prober := self.probers.get(address)) and (reading := sampled.sample.reading):
-            reading = prober.tenancy.without_our_probe(reading, sampled.started_monotonic)
-            sampled = replace(sampled, sample=replace(sampled.sample, reading=reading))
+        if prober := self.probers.get(address):
+            sampled = prober.tenancy.without_our_probe(sampled)
         self._errors.report("sample", [problem.message for problem in sampled.sample.problems], gpu=address)
         self.node.take_sample(sampled, self.settings.sample.interval_seconds)
         if prober:
-            prober.make_way()  # at once, since attribution may be slow
+            prober.runner.make_way()  # at once, since attribution may be slow
         self._unconsidered.add(address)
         self.changed()
 

@@ -1,31 +1,30 @@
 """Probes one GPU whenever a probe is due and the schedule permits."""
 
 import asyncio
-import contextlib
 import math
-import os
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from hip_exporter.config.settings import Settings
 from hip_exporter.daemon.probe_log import ProbeLog
-from hip_exporter.daemon.tenancy import Tenancy
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.host.namespaces import in_host_pid_namespace
 from hip_exporter.logs import log
-from hip_exporter.model.probe import Skip
-from hip_exporter.probing.lock import try_lock
-from hip_exporter.probing.probe import Probe, make_request
+from hip_exporter.model.probe import ProbeRequest, ProbeResult, Skip
+from hip_exporter.probing.lock import is_locked
+from hip_exporter.probing.probe import request_for
 from hip_exporter.probing.repeats import Attempt
-from hip_exporter.probing.schedule import Situation, permit
+from hip_exporter.probing.runner import WATCH_SECONDS, Runner
+from hip_exporter.probing.schedule import Situation, pause, permit
 from hip_exporter.probing.target import Target
-from hip_exporter.supervisor import Child, Supervisor
+from hip_exporter.probing.tenancy import Tenancy
+from hip_exporter.supervisor import Supervisor
 
 _STAGGER_SECONDS = 5.0
-_WATCH_SECONDS = 0.5
 _MOST_PROBES_AT_ONCE = 3
-_LOCKED = Skip("busy", "Another process holds the GPU's probe lock: `hip-exporter check`, or a stuck probe.")
+_NOT_DUE = Skip("interrupted", "No probe is due any more.")
+_CLOSED = Skip("interrupted", "The GPU is no longer watched.")
 
 
 @dataclass
@@ -45,26 +44,58 @@ class ProberContext:
 
 
 class Prober:
-    """Starts the probes of one GPU, stops them when a tenant comes, and gives their results to the engine."""
+    """Decides when one GPU is probed, and gives the results to the engine. It is its runner's policy."""
+
+    lock_seconds = 0.0
+    watch_seconds = WATCH_SECONDS
 
     def __init__(self, gpu: Gpu, context: ProberContext) -> None:
         self.gpu = gpu
-        self.probe: Probe | None = None
         self.tenancy = Tenancy(gpu, sees_host_pids=in_host_pid_namespace(context.settings().path.procfs))
+        self.runner = Runner(context.supervisor, self, self.tenancy)
         self.log = ProbeLog(gpu.address)
         self._context = context
         self._task: asyncio.Task[None] | None = None
-        self._watcher: asyncio.Task[None] | None = None
+        self._resampling: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
 
     def close(self) -> None:
         self._closed = True
-        self.interrupt("The GPU is no longer watched.")
+        self.runner.make_way()
 
-    def interrupt(self, why: str) -> None:
-        if self.probe:
-            self.probe.interrupt(why)
+    # The policy
+
+    @property
+    def settings(self) -> Settings:
+        return self._context.settings()
+
+    @property
+    def exit_seconds(self) -> float:
+        return self.settings.probe.timeout_seconds
+
+    async def consult(self) -> None:
+        await self._context.attribute()
+
+    async def sample(self, _: str, /) -> None:
+        await self._context.sample(self.gpu)
+
+    def is_allocated(self, address: str) -> bool | None:
+        return self._context.is_allocated(address)
+
+    def objection(self, _: str, /) -> Skip | None:
+        return _CLOSED if self._closed else self.pause()
+
+    def may_stay_beside_tenant(self, request: ProbeRequest) -> bool:
+        return self.settings.probe.when == "always" and request.level == "quick" and not request.hunt
+
+    def pause(self) -> Skip | None:
+        """Give the pause that keeps every probe off the GPU, a command's too."""
+        return pause(
+            own=bool(self.gpu.paused_until_unix), neighbours=self._context.has_paused_neighbour(self.gpu)
+        )
+
+    # The schedule
 
     def consider(self) -> None:
         """Call it after each sample. It also calls itself when a probe falls due."""
@@ -72,8 +103,8 @@ class Prober:
             self._timer.cancel()
         if self._closed or (self.gpu.sampled_at == -math.inf and not self.gpu.paused_until_unix):
             return
-        if self.probe:
-            self.make_way()
+        if self.runner.probe:
+            self.runner.make_way()
             return
         self._look_for_stuck_probe()
         self.tenancy.observe(self._context.is_allocated(self.gpu.address))
@@ -92,35 +123,19 @@ class Prober:
             self.consider()
 
     def _wake_when_due(self) -> None:
-        settings, now = self._context.settings().probe, time.monotonic()
+        settings, now = self.settings.probe, time.monotonic()
         times = [due for target in self.gpu.targets.values() for due in target.due_times(settings)]
         if upcoming := [due for due in times if now < due < math.inf]:
             self._timer = asyncio.get_running_loop().call_at(min(upcoming), self.consider)
 
-    def make_way(self) -> None:
-        """Stop a running probe if the GPU has a new tenant."""
-        probe, allocated = self.probe, self._context.is_allocated(self.gpu.address)
-        if probe and not probe.beside_tenant and (allocated or self.tenancy.has_tenant_beside_probe()):
-            probe.beside_tenant = True
-            if (
-                self._context.settings().probe.when != "always"
-                or probe.request.level != "quick"
-                or probe.request.hunt
-            ):
-                probe.interrupt("A tenant arrived, so the probe made way.")
-
     def _look_for_stuck_probe(self) -> None:
         """One that an earlier daemon or `check` left behind holds the GPU's lock for as long as it lasts."""
-        if self.gpu.card.episode("stuck_probe"):
-            with contextlib.suppress(OSError):
-                if (lock := try_lock(self._context.settings().path.sysfs, self.gpu.address)) is not None:
-                    os.close(lock)
-                    self.gpu.note_stuck_probe(is_stuck=False)
-                    self._context.on_change()
+        if self.gpu.card.episode("stuck_probe") and not is_locked(self.settings.path.sysfs, self.gpu.address):
+            self._note_stuck(is_stuck=False)
 
     def _due_attempt(self, target: Target) -> Attempt | None:
         """Give the probe to run now, if any. One that is due and may not run counts as a skip."""
-        settings, now, gpu = self._context.settings().probe, time.monotonic(), self.gpu
+        settings, now, gpu = self.settings.probe, time.monotonic(), self.gpu
         if settings.when == "never":
             self._skip(target, None)
             return None
@@ -142,7 +157,7 @@ class Prober:
         return None
 
     def _skip(self, target: Target, skip: Skip | None) -> None:
-        if target.note_skip(skip, self._context.settings().probe.interval_seconds, time.monotonic()):
+        if target.note_skip(skip, self.settings.probe.interval_seconds, time.monotonic()):
             if skip:
                 log.debug("probe skipped", gpu=self.gpu.address, reason=skip.reason, message=skip.message)
             self._context.on_change()
@@ -150,79 +165,43 @@ class Prober:
     async def _attempt(self, target: Target) -> None:
         async with self._context.slots:
             async with self._context.turn:
-                probe = self._launch(target) if await self._look_again() else None
-                if probe and probe.child:
-                    self._watcher = asyncio.create_task(self._watch(probe, probe.child))
-                    await asyncio.wait([probe.child.ended], timeout=_STAGGER_SECONDS)
-            result = await probe.result() if probe else None
-        if probe is None or result is None:
-            await asyncio.sleep(min(_STAGGER_SECONDS, self._context.settings().sample.interval_seconds))
-            return
-        try:
-            if self._closed:
-                return  # we cut it short, which says nothing of the GPU
-            temperatures = self.gpu.reading.temperatures_celsius if self.gpu.reading else {}
-            self.log.tell(result, self.gpu.record_probe(result, temperatures))
-            self._context.on_change()
-            if probe.child and probe.is_running:
-                await self._outwait(probe.child)
-        finally:
-            self.probe = None
-            self.tenancy.note_probe_end()
+                running = asyncio.create_task(self._run(target))
+                await asyncio.wait([running], timeout=_STAGGER_SECONDS)
+            refusal = await running
+        if refusal:
+            if refusal is not _NOT_DUE and not self._closed and self._due_attempt(target):
+                self._skip(target, refusal)
+            await asyncio.sleep(min(_STAGGER_SECONDS, self.settings.sample.interval_seconds))
+        elif self.runner.probe and (stuck := self.runner.probe.child):
+            # Nothing else starts on the GPU meanwhile, so no repeat can confirm the failure: time does.
+            log.error("probe is stuck", gpu=self.gpu.address, pid=stuck.pid)
+            self._note_stuck(is_stuck=True)
+            await asyncio.wait([stuck.reaped])
+            self._note_stuck(is_stuck=False)
 
-    async def _look_again(self) -> bool:
-        """Give whether the look is fit to launch on. The sample goes last, since a kubelet can be slow."""
-        await self._context.attribute()
-        for _ in range(2):
-            asked_at = time.monotonic()
-            await self._context.sample(self.gpu)
-            if not self.tenancy.may_show_our_probe():
-                self.tenancy.observe(self._context.is_allocated(self.gpu.address))
-                return self.gpu.sampled_at > asked_at - _WATCH_SECONDS and not self._closed
-            await asyncio.sleep(self.tenancy.probe_lingers_until - time.monotonic())
-        return False
+    async def _run(self, target: Target) -> Skip | None:
+        async with self.runner.locked() as refusal:
+            return refusal or await self.runner.run(lambda: self._admit(target), self._take)
 
-    def _launch(self, target: Target) -> Probe | None:
-        settings, index = self._context.settings(), target.partition.index
-        attempt = self._due_attempt(target) if target is self.gpu.targets.get(index) else None
-        if attempt is None:
-            return None
-        try:
-            lock = try_lock(settings.path.sysfs, self.gpu.address)
-        except OSError as error:
-            self._skip(target, Skip("no_runtime", f"The probe cannot start: {error.strerror}."))
-            return None
-        if lock is None:
-            self._skip(target, _LOCKED)
-            return None
-        request = make_request(
-            settings, self.gpu.identity, target.partition, attempt.level, attempt.seed, hunt=attempt.hunt
-        )
-        probe = self.probe = Probe(self._context.supervisor, request, lock)
-        os.close(lock)
-        probe.beside_tenant = self.tenancy.occupancy.idle_since is None
-        if probe.child:
-            self.tenancy.note_probe_start(probe.child.pid)
-        return probe
+    def _admit(self, target: Target) -> ProbeRequest | Skip:
+        if target is self.gpu.targets.get(target.partition.index) and (attempt := self._due_attempt(target)):
+            return request_for(self.settings, self.gpu.identity, target.partition, attempt)
+        return _NOT_DUE
 
-    async def _watch(self, probe: Probe, child: Child) -> None:
-        """Look for tenants while a probe lasts. Then replace any sample that shows it as load."""
-        started = time.monotonic()
-        while not (await asyncio.wait([child.ended], timeout=_WATCH_SECONDS))[0]:
-            if not probe.beside_tenant:
-                await self._context.sample(self.gpu)
-        await asyncio.sleep(2 * _WATCH_SECONDS)
-        if started < self.gpu.sampled_at < time.monotonic() - _WATCH_SECONDS and self.probe is None:
-            await self._context.sample(self.gpu)
-
-    async def _outwait(self, stuck: Child) -> None:
-        """Nothing else starts on the GPU meanwhile, so no repeat can confirm the failure: time does."""
-        await asyncio.wait([stuck.reaped], timeout=self._context.settings().probe.timeout_seconds)
-        if stuck.reaped.done():
-            return
-        log.error("probe is stuck", gpu=self.gpu.address, pid=stuck.pid)
-        self.gpu.note_stuck_probe(is_stuck=True)
+    def _take(self, result: ProbeResult, _: bool) -> None:
+        if self._closed:
+            return  # we cut it short, which says nothing of the GPU
+        temperatures = self.gpu.reading.temperatures_celsius if self.gpu.reading else {}
+        self.log.tell(result, self.gpu.record_probe(result, temperatures))
         self._context.on_change()
-        await asyncio.wait([stuck.reaped])
-        self.gpu.note_stuck_probe(is_stuck=False)
+        self._resampling = asyncio.create_task(self._resample(result.started_monotonic or 0.0))
+
+    async def _resample(self, started: float) -> None:
+        """Replace any sample that shows the probe as load."""
+        await asyncio.sleep(2 * WATCH_SECONDS)
+        if started < self.gpu.sampled_at < time.monotonic() - WATCH_SECONDS and self.runner.probe is None:
+            await self._context.sample(self.gpu)
+
+    def _note_stuck(self, *, is_stuck: bool) -> None:
+        self.gpu.note_stuck_probe(is_stuck=is_stuck)
         self._context.on_change()

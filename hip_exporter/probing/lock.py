@@ -1,5 +1,6 @@
 """Keeps the daemon and `check` from probing one GPU at the same moment."""
 
+import contextlib
 import fcntl
 import os
 
@@ -20,3 +21,12 @@ def try_lock(sysfs: str, address: str) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def is_locked(sysfs: str, address: str) -> bool:
+    """Whether some probe holds the GPU's lock. If that cannot be told, it is taken to."""
+    with contextlib.suppress(OSError):
+        if (lock := try_lock(sysfs, address)) is not None:
+            os.close(lock)
+            return False
+    return True

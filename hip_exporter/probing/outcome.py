@@ -194,7 +194,7 @@ def _incomplete(
         return ending
     if ending.stopped_for in ("garbage", "flood"):
         return Skip("inconclusive", f"The probe {ending.describe()}, and was stopped.")
-    if finished or ending.stopped_for == "deadline":
+    if ending.stopped_for == "deadline":
         if stage in (None, COMPILING):
             return Skip("inconclusive", "The probe timed out before it reached the GPU: raise probe.timeout.")
         return "timeout", f"The probe timed out during {stage}."

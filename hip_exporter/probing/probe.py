@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from hip_exporter.model.probe import (
 )
 from hip_exporter.probing.deadline import Deadline, Expiry
 from hip_exporter.probing.outcome import conclude
+from hip_exporter.probing.repeats import Attempt
 from hip_exporter.supervisor import Child, Supervisor
 
 _DECODER = msgspec.json.Decoder(ProbeMessage)
@@ -41,34 +42,48 @@ def make_request(
     injection: Injection | None = None,
     *,
     hunt: str | None = None,
+    load_seconds: float | None = None,
 ) -> ProbeRequest:
     """Describe a probe of one partition. With no `seed`, it gets a random one."""
+    timeout = settings.probe.timeout_seconds * (_DEEP_TIMEOUT_FACTOR if level == "deep" else 1)
     return ProbeRequest(
         address=identity.address,
         vendor=identity.vendor,
         partition=partition,
         level=level,
         seed=random.getrandbits(32) if seed is None else seed,
-        timeout_seconds=settings.probe.timeout_seconds * (_DEEP_TIMEOUT_FACTOR if level == "deep" else 1),
+        timeout_seconds=timeout + (load_seconds or 0),
         cache_directory=str(settings.path.cache_directory.absolute()),
         injection=injection,
         integrated=identity.integrated,
         sysfs=os.path.abspath(settings.path.sysfs),
         hunt=hunt,
+        load_seconds=load_seconds,
     )
 
 
+def request_for(
+    settings: Settings,
+    identity: Identity,
+    partition: Partition,
+    attempt: Attempt,
+    injection: Injection | None = None,
+) -> ProbeRequest:
+    level, seed, hunt, load = attempt.level, attempt.seed, attempt.hunt, attempt.load_seconds
+    return make_request(settings, identity, partition, level, seed, injection, hunt=hunt, load_seconds=load)
+
+
 class Probe:
-    """One running probe. Making it starts the child, which inherits `lock` and so keeps it while stuck."""
+    """One running probe. Making it starts the child, which inherits `locks` and keeps them while stuck."""
 
     def __init__(
         self,
         supervisor: Supervisor,
         request: ProbeRequest,
-        lock: int | None = None,
+        locks: Sequence[int] = (),
         on_stage: Callable[[Stage], None] = lambda _: None,
         *,
-        peer_lock: int | None = None,
+        boot_id: str | None = None,
     ) -> None:
         self.request = request
         self.beside_tenant = False
@@ -77,9 +92,9 @@ class Probe:
         self._reports: list[ProbeMessage] = []
         self._cut_short: Skip | None = None
         self._deadline = Deadline(request.timeout_seconds)
-        inherit = [one for one in (lock, peer_lock) if one is not None]
+        self._id, self._boot_id, self._started = os.urandom(16).hex(), boot_id, time.monotonic()
         try:
-            self.child = supervisor.start("hip_exporter.workers.probe", _DECODER, self._hear, inherit)
+            self.child = supervisor.start("hip_exporter.workers.probe", _DECODER, self._hear, locks)
         except OSError as error:
             self._cut_short = Skip("no_runtime", f"The probe cannot start: {error.strerror}.")
             return
@@ -98,12 +113,20 @@ class Probe:
             self._cut_short = Skip("interrupted", why)
             self.child.stop()
 
+    async def ended(self) -> None:
+        if self.child:
+            await asyncio.shield(self.child.ended)
+
+    def conclusion(self) -> ProbeResult:
+        """Say what came of a probe that has ended, or has been interrupted."""
+        ending = self._cut_short or (self.child and self.child.ended.result())
+        assert ending
+        result = conclude(self.request, self._reports, ending, time.time(), beside_tenant=self.beside_tenant)
+        return replace(result, id=self._id, boot_id=self._boot_id, started_monotonic=self._started)
+
     async def result(self) -> ProbeResult:
-        """Wait for the probe to end, and say what came of it."""
-        ending = await asyncio.shield(self.child.ended) if self.child else None
-        ended = self._cut_short or ending
-        assert ended
-        return conclude(self.request, self._reports, ended, time.time(), beside_tenant=self.beside_tenant)
+        await self.ended()
+        return self.conclusion()
 
     def _hear(self, report: ProbeMessage) -> None:
         assert self.child

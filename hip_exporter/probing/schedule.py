@@ -89,12 +89,18 @@ def permit(settings: ProbeSettings, situation: Situation, now: float) -> Level |
     return _busy(situation)
 
 
+def pause(*, own: bool, neighbours: bool) -> Skip | None:
+    if own:
+        return Skip("paused", "The GPU is paused. `hip-exporter resume` ends that.")
+    if neighbours:
+        return Skip("paused", "Another AMD GPU is paused, and a probe of this one would open it too.")
+    return None
+
+
 def _forbidden(situation: Situation) -> Skip | None:
     reading = situation.reading
-    if situation.paused:
-        return Skip("paused", "The GPU is paused. `hip-exporter resume` ends that.")
-    if situation.neighbour_paused:
-        return Skip("paused", "Another AMD GPU is paused, and a probe of this one would open it too.")
+    if paused := pause(own=situation.paused, neighbours=situation.neighbour_paused):
+        return paused
     if reading is None:
         return Skip("busy", "The GPU has no fresh sample, so it may be in use. Run `hip-exporter doctor`.")
     if reading.suspended:

@@ -1,17 +1,15 @@
 """Watches the GPUs while `check --duration` probes them again and again."""
 
 import asyncio
-import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from hip_exporter.cli.output import plain
-from hip_exporter.cli.survey import Survey
 from hip_exporter.clock import Clock
 from hip_exporter.config.durations import format_duration
+from hip_exporter.examining.survey import Survey
 from hip_exporter.health.journal import SilentJournal
 from hip_exporter.health.node import Node
 from hip_exporter.health.record import NodeRecord
@@ -111,7 +109,7 @@ class BurnIn:
     def show(self, identity: Identity, _: Partition, stage: Stage) -> None:
         self._logs[identity.address].stage = stage.name
 
-    async def watch(self) -> None:
+    async def watch(self, say: Callable[[str], None]) -> None:
         """Go on until cancelled."""
         began, next_line = time.monotonic(), 0.0
         while True:
@@ -121,7 +119,7 @@ class BurnIn:
             if (elapsed := time.monotonic() - began) >= next_line:
                 next_line = elapsed + min(self._seconds / _LINES, _LONGEST_SILENCE_SECONDS)
                 for address in self._addresses:
-                    print(plain(self._line(address, elapsed)), file=sys.stderr, flush=True)
+                    say(self._line(address, elapsed))
 
     def _take(self, sampled: Sampled) -> None:
         address, settings = sampled.sample.identity.address, self._survey.settings
