@@ -99,7 +99,7 @@ def test_with_no_daemon_it_says_so_and_readings_count_with_no_wait(node, tree):
     tree.gpus[0].set_link_width(8)
     done = node("check")
     assert outcome(done) == (2, f"degraded: {tree.addresses[0]} narrow_link")
-    assert "no daemon listens" in done.stdout.splitlines()[-1]
+    assert done.stdout.splitlines()[-1] == "Tested without a daemon, so nothing is stored."
     assert node("check", "--probe-only").returncode == 0
 
 

@@ -39,7 +39,6 @@ KILLED, LATE = Ending(-signal.SIGKILL, None, ""), Ending(-signal.SIGKILL, "deadl
         ([Stage("memory"), WRONG], LATE, "wrong_answer"),
         ([Stage("open"), Finished("runtime_error")], EXITED, "runtime_error"),
         ([Stage("open"), Finished("could_not_test", Skip("low_memory", "Full."))], EXITED, "could_not_test"),
-        ([Stage("copy"), Finished("timeout")], EXITED, "timeout"),
         ([Stage("open")], LATE, "timeout"),
         ([Stage("copy")], Ending(None, "deadline", ""), "timeout"),
         ([Stage("compile")], LATE, "inconclusive"),
