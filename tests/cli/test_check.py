@@ -119,7 +119,7 @@ def test_check_and_the_daemon_never_probe_one_gpu_at_once(node, tree, stage):
     with ThreadPoolExecutor() as pool:
         checking = pool.submit(node, "check", only_the_first, "--probe.timeout=2m")
         eventually(stage.probes)
-        with stage.daemon(tree, only_the_first) as daemon:
+        with stage.daemon(tree, only_the_first, "--probe.interval=1s") as daemon:
             daemon.wait_for(lambda now: now.value("hip_probe_blocked", reason="busy"))
             assert len(stage.probes()) == 1
             stage.script("hang")
