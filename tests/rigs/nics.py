@@ -73,7 +73,7 @@ class Switch:
         """Move one of FakeNvml's GPUs below the switch."""
         gpu.device = gpu.device.rename(self.new_port() / gpu.address)
         (self.sysfs / "bus/pci/devices" / gpu.address).unlink()
-        gpu.restore()
+        (self.sysfs / "bus/pci/devices" / gpu.address).symlink_to(gpu.device)
 
 
 class Nic:
