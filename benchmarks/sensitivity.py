@@ -18,7 +18,7 @@ from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.checks.suite import run_check
 
 LEVELS = ("quick", "standard", "deep")
-TRIGGERS = (defects.ALWAYS, *defects.BANDS, *defects.RATES)
+TRIGGERS = (defects.ALWAYS, *defects.BANDS, *defects.RATES, *defects.VALUES)
 NO_SITE = "no such instruction"
 
 

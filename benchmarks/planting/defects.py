@@ -3,6 +3,7 @@
 A defect flips the lowest bit of a result, or inverts a comparison.
 """
 
+import re
 from typing import NamedTuple
 
 from planting.ptx import Trigger
@@ -34,6 +35,35 @@ FP16, FP32, FP64 = map(_float_bands, (5, 8, 11))
 BF16 = FP32
 WHOLE = {"Tiny": (1, 1 << 16), "Huge": (7 << 28, 1 << 31)}
 FP16_SUMS, E4M3_SUMS = _sum_bands(-20, 24), _sum_bands(-8, 14)
+
+
+class Numbers(NamedTuple):
+    """A data type's special values, as the top 32 bits of a register. Every element holds the value."""
+
+    one: int
+    minus_one: int
+    two: int
+    tie: tuple[int, int] | None = None  # a count of low bits, and what they hold halfway between two results
+    carry_bits: int = 0  # so many low bits are all ones in a long carry
+
+
+def _floats(one, two, each=1, **more):
+    return Numbers(one * each, (one | two << 1) * each, two * each, **more)
+
+
+INTEGERS = Numbers(1, _ALL, 2, (16, 0x8000), 16)
+BYTES = Numbers(0x0101_0101, _ALL, 0x0202_0202)
+SINGLES = _floats(0x3F80_0000, 0x4000_0000, tie=(16, 0x8000), carry_bits=23)  # on the way to BF16
+SINGLES_TO_FP16, SINGLES_TO_FP8 = (SINGLES._replace(tie=(bits, 1 << (bits - 1))) for bits in (13, 20))
+DOUBLES = _floats(0x3FF0_0000, 0x4000_0000, tie=(13, 0x1000), carry_bits=20)
+HALVES = _floats(0x3C00, 0x4000, 0x1_0001, tie=(7, 0x40), carry_bits=10)
+BRAIN_FLOATS = _floats(0x3F80, 0x4000, 0x1_0001, tie=(4, 0x8), carry_bits=7)
+
+VALUES = (
+    *("An operand is 0", "An operand is 1", "An operand is -1", "An operand is a tie", "Equal operands"),
+    *("An operand is 2", "A long carry", "The second is 0", "The second is 1", "The second is -1"),
+    *("A result is 0", "A result is 1.0"),
+)
 
 
 class Kind(NamedTuple):
@@ -116,6 +146,53 @@ KINDS = (
 )
 
 
+# The type of each kind's operands, and how many are watched, by the first pattern that matches its name.
+# Of the other kinds only the result is watched: most move a word, or have their operands in shared memory.
+_OPERANDS = (
+    (r"bit count|int to fp32|int shift|atomic add", INTEGERS, 1),
+    (r"int .*|byte permute|dot product", INTEGERS, 2),
+    (r"mma int8", BYTES, 2),
+    (r"fp32 to fp16", SINGLES_TO_FP16, 1),
+    (r"fp32 to fp8", SINGLES_TO_FP8, 2),
+    (r"fp32 to int|exp2|log2|reciprocal.*|sine|tanh", SINGLES, 1),
+    (r"fp32 .*|mma tf32", SINGLES, 2),
+    (r"fp64 root|fp64 to fp32", DOUBLES, 1),
+    (r"fp64 .*|mma fp64", DOUBLES, 2),
+    (r"fp16 to fp32", HALVES, 1),
+    (r"fp16 .*|mma fp16", HALVES, 2),
+    (r"bf16 .*|mma bf16", BRAIN_FLOATS, 2),
+)
+
+
+def value_triggers(kind):
+    """Give the triggers that hold only on one of the values that jobs are full of."""
+
+    def holds(value, low_bits=32, first=1, second=0):
+        scale = 1 << (32 - low_bits)
+        return Trigger(0, 0, first * scale, second * scale & _ALL, -value * scale & _ALL, 1)
+
+    found = next((rest for pattern, *rest in _OPERANDS if re.fullmatch(pattern, kind.name)), None)
+    if found is None:
+        results = {"A result is 0": 0}
+        if not re.match("wgmma|warp sum|int64", kind.name):  # these add up or divide what they are given
+            results["A result is 1.0"] = SINGLES.one
+        return {name: Trigger(_ALL, 1, 0, 0, -value & _ALL, 1) for name, value in results.items()}
+    numbers, operands = found
+    constants = {"0": 0, "1": numbers.one, "-1": numbers.minus_one}
+    triggers = {
+        f"An operand is {name}": holds(value) for name, value in {**constants, "2": numbers.two}.items()
+    }
+    if numbers.tie:
+        triggers["An operand is a tie"] = holds(numbers.tie[1], numbers.tie[0])
+        triggers["A long carry"] = holds(-1, numbers.carry_bits)
+    if operands > 1:
+        triggers["Equal operands"] = holds(0, second=-1)
+        triggers |= {
+            f"The second is {name}": holds(each, first=0, second=1) for name, each in constants.items()
+        }
+    return triggers
+
+
 def triggers_of(kind, random):
     """Give each trigger that this kind can meet. The rare ones hash the operands and the result."""
     triggers = {ALWAYS: Trigger(0, 0, 0, 0, 0, 1)}
@@ -128,4 +205,4 @@ def triggers_of(kind, random):
             triggers[name] = Trigger(
                 _ALL, scale | 1, a_scale & ~1, b_scale & ~1, offset, 1 << (32 - exponent)
             )
-    return triggers
+    return triggers | value_triggers(kind)

@@ -20,6 +20,8 @@ _STORES = ("st.", "stmatrix", "red.")
 _STEERING = ("bar", "cp.", "mbarrier", "prefetch", "fence", "nanosleep")
 _GIVES_NOTHING = (*_STORES, *_STEERING, "bra", "ret", "wgmma.fence", "wgmma.commit", "wgmma.wait")
 _UNSAFE_TO_SKIP = (*_STORES, *_STEERING, "ld.", "atom", "ret", "shfl", "vote", "mma", "wgmma")
+# An operand that an instruction lacks, or has as a constant, must not pass for a zero.
+_NO_OPERAND = "mov.b32 %top, 0x5EED5EED;"
 _THREADS_A_LAP = 128  # an SM has four sets of 32 lanes, and a block's warps take them in turn
 
 
@@ -165,8 +167,8 @@ class Kernel:
         lead = _STATEMENT.fullmatch(statement.text)["lead"]
         data = [name for name in self._data(statement) if self._width(name) > 1]
         mixing = "".join(
-            f"{self._top(name)} ld.const.u32 %word, [defect+{place}]; mad.lo.u32 %mix, %top, %word, %mix;"
-            for name, place in zip(data, (8, 12), strict=False)
+            f"{top} ld.const.u32 %word, [defect+{place}]; mad.lo.u32 %mix, %top, %word, %mix;"
+            for top, place in zip([*map(self._top, data), _NO_OPERAND, _NO_OPERAND], (8, 12), strict=False)
         )
         if statement.opcode.startswith(_STORES):
             # The register keeps its value, and a copy is stored.

@@ -23,6 +23,7 @@ _DIE_L2_BYTES = 4 * MIB
 _MOST_DIES = 8
 _SHARE_OF_FREE = 4
 _STACK_WORDS_A_ROUND = 16
+_COMMON_WORDS_BYTES = 8 * 16 * THREADS  # which cache_fill writes after a window
 _IN_L2 = MemoryKernels("cache_write", "cache_verify", ", in L2")
 
 
@@ -34,7 +35,7 @@ def run(trial: Trial) -> None:
     if trial.request.level != "quick":
         windows = min(2 * l2_count * l2_bytes, trial.runtime.free_bytes() // _SHARE_OF_FREE) // window_bytes
     if windows:
-        address = trial.runtime.allocate(windows * window_bytes)
+        address = trial.runtime.allocate(windows * window_bytes + _COMMON_WORDS_BYTES)
         _read_on_every_unit(trial, address, window_bytes)
         _look_for_bad_words(trial, address, window_bytes, windows)
         trial.runtime.free(address)

@@ -162,7 +162,8 @@ INLINE u64 async_copy_receipt(Work work) {
 #endif
 
 #pragma unroll 1
-  for (u32 round = 0; round < work.rounds; round++) {
+  for (u32 round = 0; round < ramp_rounds(work); round++) {
+    ramp.begin(round, work);
     const Ramp tile = ramp;
 #if __CUDA_ARCH__ >= 800
     write_copy_tile(source, tile);
@@ -232,7 +233,8 @@ INLINE u64 async_copy_receipt(Work work) {
   Receipt receipt;
   Ramp ramp(work.seed);
 #pragma unroll 1
-  for (u32 round = 0; round < work.rounds; round++, ramp.advance()) {
+  for (u32 round = 0; round < ramp_rounds(work); round++, ramp.advance()) {
+    ramp.begin(round, work);
     write_copy_tile((Quad*)source, ramp);
     __builtin_amdgcn_s_waitcnt(0);
     __syncthreads();

@@ -39,6 +39,11 @@ UNIT_KERNEL(unit_atomics, atomics_digest)
 // Every block of the device adds to the same cells.
 KERNEL atomics_contend(u64* cells, const u64* values) { atomicAdd(cells + threadIdx.x % TEAMS, values[threadIdx.x]); }
 
+// Elsewhere it is a loop around a compare-and-swap, which a defect could keep from ending.
+#if defined(TARGET_NVIDIA) || TARGET_CDNA >= 3
+#define HAS_FLOAT_ATOMIC
+#endif
+
 // Each thread has cells of its own here, so what an atomic returns is the same in every block, for floats too.
 INLINE u64 atomics_vote(Work work) {
   __shared__ u32 shared_cells[VOTE_THREADS];
@@ -54,8 +59,7 @@ INLINE u64 atomics_vote(Work work) {
   for (u32 round = 0; round < work.rounds; round++) {
     const u32 value = random.next();
     digest.take(atomicAdd(whole, value));
-#if defined(TARGET_NVIDIA) || TARGET_CDNA >= 3
-    // Elsewhere it is a loop around a compare-and-swap, which a defect could keep from ending.
+#ifdef HAS_FLOAT_ATOMIC
     digest.take(atomicAdd(real, Floats<float>::ordinary(random)));
 #endif
     digest.take(atomicAdd(shared, value));
@@ -63,6 +67,27 @@ INLINE u64 atomics_vote(Work work) {
     digest.take(atomicExch(shared, ~value));
     digest.take(atomicCAS(shared, ~value ^ (round & 1), value << 7));
   }
+  // Here each operation finds one picked value in its cell and brings another, and the next exchange gives the result.
+#pragma unroll 2
+  for (u32 step = 0; step < value_rounds(work.rounds, VALUE_PICKS / 2); step++) {
+    Picks picks = picks_at(step, 0, work);
+    const u32 held = Int32Values::draw(random, picks.next()), value = Int32Values::draw(random, picks.next(), held);
+    digest.take(atomicExch(whole, held));
+    digest.take(atomicAdd(whole, value));
+#ifdef HAS_FLOAT_ATOMIC
+    const float first = Floats<float>::picked(random, picks);
+    digest.take(atomicExch((u32*)real, reinterpret<u32>(first)));
+    digest.take(atomicAdd(real, Floats<float>::picked(random, picks, first)));
+#endif
+    digest.take(atomicExch(shared, held));
+    digest.take(atomicAdd(shared, value));
+    digest.take(atomicExch(shared, held));
+    digest.take(atomicMax(shared, value));
+    digest.take(atomicCAS(shared, value, held));
+  }
+  digest.take(atomicExch(whole, 0u));
+  digest.take(atomicExch((u32*)real, 0u));
+  digest.take(atomicExch(shared, 0u));
   // The frame stores each thread's result over other threads' cells.
   __syncthreads();
   return digest.value();

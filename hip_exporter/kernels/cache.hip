@@ -42,7 +42,13 @@ INLINE Quad cache_quad(Ramp ramp, u32 index) {
   return quad;
 }
 
+// After the window comes a row of each common word.
 KERNEL cache_fill(Quad* quads, u64 size_bytes, u64 seed) {
+  Ramp flat(seed);
+  for (u32 word = blockIdx.x; word < COMMON_WORDS; word += gridDim.x) {
+    flat.flatten(word);
+    quads[size_bytes / sizeof(Quad) + word * THREADS + threadIdx.x] = flat.quad_at(0);
+  }
   for (u32 i = blockIdx.x * THREADS + threadIdx.x; i < size_bytes / sizeof(Quad); i += gridDim.x * THREADS)
     quads[i] = cache_quad(Ramp(seed), i);
 }
@@ -85,6 +91,12 @@ INLINE u64 cache_receipt(Work work) {
     const u32 tile = ((u32)work.seed + round) & last_tile, reader = threadIdx.x ^ (order.key >> 24);
     read_cache_tile(receipt, quads, content, tile, reader);
     read_cache_tile(receipt, quads, content, tile, reader ^ (order.step >> 27) ^ 1);
+    pass_through_stack(receipt, order);
+  }
+#pragma unroll 1
+  for (u32 word = 0; word < COMMON_WORDS; word++) {
+    order.flatten(word);
+    receipt.compare(quads[(last_tile + 1) * CACHE_TILE_QUADS + word * THREADS + threadIdx.x], order.quad_at(0));
     pass_through_stack(receipt, order);
   }
   return receipt.result();

@@ -88,25 +88,48 @@ INLINE void take_packed(Digest& digest, float a, float b, u32 bits) {
 
 #endif
 
+// The conversions that widen take the same bits, so each narrow type has one of a lane's four passes.
+INLINE u32 picked_narrow_floats(Random& random, u32 pick, u32 round) {
+  if (thread_pair()) return is_first_turn(round) ? E4m3Values::draw(random, pick) : E5m2Values::draw(random, pick);
+  return is_first_turn(round) ? Fp16Values::draw(random, pick) : Bf16Values::draw(random, pick);
+}
+
 INLINE u64 convert_vote(Work work) {
   Random random(work.seed);
   Digest digest;
   FOR_EACH_ROUND(round, work) {
-    const float single = Floats<float>::banded(random, round), ordinary = Floats<float>::ordinary(random);
-    // In one round of four, a double is of about FP32's range, so that it narrows to every band of that.
-    const double wide = (round & 3) == 2 ? Floats<double>::within(random, Floats<double>::BIAS - 160 + 8 * (round & 4), 256)
-                                         : Floats<double>::banded(random, round);
-    const u32 bits = random.next();
-    const int whole = (int)bits >> (round & 1 ? reinterpret<u32>(ordinary) & 31 : 0);
+    float single, ordinary;
+    double wide;
+    u32 bits;
+    int whole;
+    i64 long_whole;
+    if (is_value_round(round, work)) {
+      Picks picks = picks_in(round, work);
+      single = Floats<float>::picked(random, picks);
+      ordinary = Floats<float>::picked(random, picks, single);
+      wide = Floats<double>::picked(random, picks);
+      bits = picked_narrow_floats(random, picks.next(), round);
+      whole = Int32Values::draw(random, picks.next());
+      long_whole = Int64Values::draw(random, picks.next());
+    } else {
+      single = Floats<float>::banded(random, round);
+      ordinary = Floats<float>::ordinary(random);
+      // In one round of four, a double is of about FP32's range, so that it narrows to every band of that.
+      wide = (round & 3) == 2 ? Floats<double>::within(random, Floats<double>::BIAS - 160 + 8 * (round & 4), 256)
+                              : Floats<double>::banded(random, round);
+      bits = random.next();
+      whole = (int)bits >> (round & 1 ? reinterpret<u32>(ordinary) & 31 : 0);
+      long_whole = opaque((i64)whole * reinterpret<int>(single));
+    }
 
     digest.take(Float16::narrow(single));
     digest.take(Float16::widen(bits));
     digest.take((float)wide);
     digest.take((float)whole);
     digest.take(truncated(single));
-    take_packed(digest, round & 16 ? ordinary : single, round & 16 ? single : ordinary, bits);
+    const bool swaps = (round & 16) && !is_value_round(round, work);
+    take_packed(digest, swaps ? ordinary : single, swaps ? single : ordinary, bits);
     if (is_first_turn(round)) {
-      const i64 long_whole = opaque((i64)whole * reinterpret<int>(single));
       digest.take(Float16::narrow(ordinary));
       digest.take(BFloat16::narrow(single));
       digest.take((double)single);

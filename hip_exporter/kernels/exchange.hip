@@ -16,7 +16,7 @@ INLINE void exchange_in_wave(Receipt& receipt, Ramp ramp) {
   receipt.compare(__any_sync(everyone, lane == supporter), supporter < 32);
   receipt.compare(__all_sync(everyone, lane != dissenter), dissenter >= 32);
 #if __CUDA_ARCH__ >= 700
-  receipt.compare(__match_any_sync(everyone, ramp.at(first + aye)), aye ? ayes : ~ayes);
+  receipt.compare(__match_any_sync(everyone, ramp.at(first + aye)), !ramp.step ? everyone : aye ? ayes : ~ayes);
 #endif
 #if __CUDA_ARCH__ >= 800
   receipt.compare(__reduce_add_sync(everyone, own), 32 * ramp.at(first) + 31 * 32 / 2 * ramp.step);
@@ -92,7 +92,8 @@ INLINE u64 exchange_receipt(Work work) {
   Receipt receipt;
   Ramp ramp(work.seed);
 #pragma unroll 1
-  for (u32 round = 0; round < work.rounds; round++) {
+  for (u32 round = 0; round < ramp_rounds(work); round++) {
+    ramp.begin(round, work);
     const Ramp cells = ramp;
 #pragma unroll
     for (u32 row = 0; row < EXCHANGE_ROWS; row++) {

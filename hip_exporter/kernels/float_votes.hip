@@ -51,8 +51,18 @@ template <class Float> INLINE u64 float_vote(Work work) {
   Random random(work.seed);
   Digest digest;
   FOR_EACH_ROUND(round, work) {
-    const Float a = Floats<Float>::banded(random, round), b = Floats<Float>::near(random, a);
-    const Float scale = Floats<Float>::ordinary(random);
+    Float a, b, scale;
+    if (is_value_round(round, work)) {
+      Picks picks = picks_in(round, work);
+      a = Floats<Float>::picked(random, picks);
+      scale = Floats<Float>::picked(random, picks, a);
+      // What is related to the product cancels in an FMA.
+      b = Floats<Float>::picked(random, picks, thread_pair() ? a * scale : a);
+    } else {
+      a = Floats<Float>::banded(random, round);
+      b = Floats<Float>::near(random, a);
+      scale = Floats<Float>::ordinary(random);
+    }
     digest.take(a + b);
     digest.take(a * scale);
     digest.take(fused(a, scale, b));

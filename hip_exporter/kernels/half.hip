@@ -112,12 +112,25 @@ INLINE u64 half_digest(Work work) {
 }
 UNIT_KERNEL(unit_half, half_digest)
 
+struct PairOperands {
+  u32 a, b, scale;
+};
+
 // With so few exponents, random bits reach every band. One round in four has more of the lowest.
-template <class Pairs, int FRACTION_BITS> INLINE void take_pairs(Digest& digest, Random& random, u32 round) {
+template <int FRACTION_BITS> INLINE PairOperands random_pairs(Random& random, u32 round) {
   const u32 both = 0x10001, high_exponent = (0x8000 - (4 << FRACTION_BITS)) * both;
   const u32 a = random.next() & ~((round & 3) == 3 ? high_exponent : 0);
   const u32 b = (a & high_exponent) | (random.next() & ~high_exponent);
-  const u32 scale = (random.next() & ~high_exponent) + (0x4000 - (3 << FRACTION_BITS)) * both;  // 1/4 to 4
+  return {a, b, (random.next() & ~high_exponent) + (0x4000 - (3 << FRACTION_BITS)) * both};  // a scale of 1/4 to 4
+}
+
+template <class Pairs, class Recipes> INLINE PairOperands picked_pairs(Random& random, Picks picks) {
+  const u32 a = Recipes::draw(random, picks.next()), scale = Recipes::draw(random, picks.next(), a);
+  return {a, Recipes::draw(random, picks.next(), thread_pair() ? Pairs::multiply(a, scale) : a), scale};
+}
+
+template <class Pairs> INLINE void take_pairs(Digest& digest, PairOperands operands, u32 round) {
+  const u32 a = operands.a, b = operands.b, scale = operands.scale;
   digest.take(Pairs::add(a, b));
   digest.take(Pairs::multiply(a, scale));
   digest.take(Pairs::fuse(a, scale, b));
@@ -134,8 +147,16 @@ INLINE u64 half_vote(Work work) {
   Random random(work.seed);
   Digest digest;
   FOR_EACH_ROUND(round, work) {
-    take_pairs<Fp16Pairs, 10>(digest, random, round);
-    take_pairs<Bf16Pairs, 7>(digest, random, round);
+    PairOperands fp16, bf16;
+    if (is_value_round(round, work)) {
+      fp16 = picked_pairs<Fp16Pairs, Fp16Values>(random, picks_in(round, work));
+      bf16 = picked_pairs<Bf16Pairs, Bf16Values>(random, picks_in(round, work));
+    } else {
+      fp16 = random_pairs<10>(random, round);
+      bf16 = random_pairs<7>(random, round);
+    }
+    take_pairs<Fp16Pairs>(digest, fp16, round);
+    take_pairs<Bf16Pairs>(digest, bf16, round);
   }
   return digest.value();
 }

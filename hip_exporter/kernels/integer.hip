@@ -52,25 +52,32 @@ INLINE void take_bit_operations(Digest& digest, u32 a, u32 b, u32 c, u32 round) 
 #endif
 }
 
-// It is never 0 or -1.
-template <class Whole> INLINE Whole divisor(Whole value) { return opaque((value | 2) & ~(Whole)1); }
+// C++ leaves out a division by 0, and that of the least number by -1.
+template <class Whole> INLINE Whole divisor(Whole dividend, Whole value) {
+  const bool overflows = value == (Whole)-1 && dividend == (Whole)(1ull << (8 * sizeof(Whole) - 1));
+  return opaque(value == 0 || overflows ? (Whole)1 : value);
+}
+template <class Whole> INLINE Whole quotient_of(Whole a, Whole b) { return a / divisor(a, b); }
+template <class Whole> INLINE Whole remainder_of(Whole a, Whole b) { return a % divisor(a, b); }
 
 // Each division has a divisor of its own, or the compiler would derive the remainder from the quotient.
-INLINE void take_divisions(Digest& digest, u64 a, u64 b, u32 c, u32 round) {
-  const u32 narrow = 16 | (c & 15), wide = (c >> 4) & 7;
+// A random divisor is shortened, or nearly every quotient would be 0 or 1.
+INLINE void take_divisions(Digest& digest, u64 a, u64 b, u32 c, u32 round, bool is_random) {
+  const u32 narrow = is_random ? 16 | (c & 15) : 0, wide = is_random ? (c >> 4) & 7 : 0;
+  const u32 long_narrow = is_random ? narrow + 24 : 0;
   if (is_first_turn(round)) {
-    digest.take((u32)a / divisor((u32)b >> narrow));
-    digest.take((int)a % divisor((int)c >> wide));
+    digest.take(quotient_of<u32>(a, (u32)b >> narrow));
+    digest.take(remainder_of<int>(a, (int)c >> wide));
   } else {
-    digest.take((int)a / divisor((int)c >> narrow));
-    digest.take((u32)a % divisor((u32)b >> wide));
+    digest.take(quotient_of<int>(a, (int)c >> narrow));
+    digest.take(remainder_of<u32>(a, (u32)b >> wide));
   }
   // These take a hundred instructions each, so each has a quarter of the rounds. It still meets every length of operand.
   switch ((round >> 2) & 3) {
-    case 0: return digest.take(a / divisor(b >> (narrow + 24)));
-    case 1: return digest.take(a % divisor(b >> (4 * wide)));
-    case 2: return digest.take((i64)a / divisor((i64)b >> (narrow + 24)));
-    default: return digest.take((i64)a % divisor((i64)b >> (4 * wide)));
+    case 0: return digest.take(quotient_of<u64>(a, b >> long_narrow));
+    case 1: return digest.take(remainder_of<u64>(a, b >> (4 * wide)));
+    case 2: return digest.take(quotient_of<i64>(a, (i64)b >> long_narrow));
+    default: return digest.take(remainder_of<i64>(a, (i64)b >> (4 * wide)));
   }
 }
 
@@ -78,12 +85,25 @@ INLINE u64 integer_vote(Work work) {
   Random random(work.seed);
   Digest digest;
   FOR_EACH_ROUND(round, work) {
-    // One round in four has operands of any length, down to a single bit.
-    const u32 choice = random.next(), shorter = (round & 3) == 3 ? choice >> 27 : 0;
-    const u32 a = (int)random.next() >> shorter, b = (int)random.next() >> shorter, c = (int)random.next() >> shorter;
+    u32 a, b, c, choice;
+    u64 long_a, long_b;
+    if (is_value_round(round, work)) {
+      Picks picks = picks_in(round, work);
+      a = Int32Values::draw(random, picks.next());
+      b = Int32Values::draw(random, picks.next(), a);
+      c = Int32Values::draw(random, picks.next(), thread_pair() ? b : a);
+      long_a = Int64Values::draw(random, picks.next());
+      long_b = Int64Values::draw(random, picks.next(), long_a);
+      choice = Int32Values::draw(random, picks.next(), thread_pair() ? (u32)long_a : a);
+    } else {
+      // One round in four has operands of any length, down to a single bit.
+      choice = random.next();
+      const u32 shorter = (round & 3) == 3 ? choice >> 27 : 0;
+      a = (int)random.next() >> shorter, b = (int)random.next() >> shorter, c = (int)random.next() >> shorter;
+      long_a = opaque((u64)((i64)(((u64)b << 32) | a) >> shorter));
+      long_b = opaque((u64)((i64)(((u64)c << 32) | choice) >> (2 * shorter)));
+    }
     const u32 shift = choice & 31;
-    const u64 long_a = opaque((u64)((i64)(((u64)b << 32) | a) >> shorter));
-    const u64 long_b = opaque((u64)((i64)(((u64)c << 32) | choice) >> (2 * shorter)));
 
     digest.take(a + b);
     digest.take(a * b);
@@ -116,7 +136,7 @@ INLINE u64 integer_vote(Work work) {
       digest.take((i64)long_a < (i64)long_b ? long_a : long_b);
     }
     take_bit_operations(digest, a, b, choice, round);
-    take_divisions(digest, long_a, long_b, choice, round);
+    take_divisions(digest, long_a, long_b, choice, round, !is_value_round(round, work));
   }
   return digest.value();
 }

@@ -20,6 +20,8 @@ INLINE u32 matrix_operand_lane() { return threadIdx.x & ~16u; }
 INLINE u32 matrix_operand_lane() { return threadIdx.x; }
 #endif
 
+INLINE MatrixBand with_gaps(MatrixBand band, u32 gaps) { return gaps & (1u << matrix_operand_lane() % 32) ? tile_of(0ull) : band; }
+
 #define MATRIX_EXACT_ROUNDS 16
 
 // One lane's operands, each repeated to fill the widest that any target takes.
@@ -65,14 +67,14 @@ INLINE u32 matrix_voted_round(u32 digest, MatrixBands bands, OperandStream& oper
   typedef typename Instruction::Sums Sums;
   // The products of a round share A and C.
   constexpr int SUM_WORDS = sizeof(Sums) / 4, ADDEND_WORDS = SUM_WORDS / Instruction::PRODUCTS;
-  const typename Instruction::A a = matrix_words<Format, Instruction::A_WORDS>(operands, bands.a);
+  const typename Instruction::A a = matrix_words<Format, Instruction::A_WORDS>(operands, with_gaps(bands.a, bands.a_gaps));
   Fragment<u32, ADDEND_WORDS> addend = matrix_words<Format, ADDEND_WORDS>(addends, bands.c);
   SumWords<Sums> c;
 #pragma unroll
   for (int i = 0; i < SUM_WORDS; i++) c[i] = addend[i % ADDEND_WORDS];
 #pragma unroll
   for (int product = 0; product < MATRIX_PRODUCTS_A_ROUND; product += Instruction::PRODUCTS) {
-    const typename Instruction::B b = matrix_words<Format, Instruction::B_WORDS>(operands, bands.b);
+    const typename Instruction::B b = matrix_words<Format, Instruction::B_WORDS>(operands, with_gaps(bands.b, bands.b_gaps));
     const Sums d = Instruction::multiply_add(a, b, reinterpret<Sums>(c));
     digest = absorb_sums(digest, d);
   }
@@ -84,14 +86,18 @@ template <class Format, class... Instructions> INLINE u32 matrix_voted(Work work
   __shared__ MatrixBands bands[MATRIX_THREADS / MATRIX_GROUP_THREADS][MATRIX_GROUP_THREADS];
   OperandStream operands(work.seed, matrix_operand_lane()), addends(work.seed, MATRIX_THREADS + threadIdx.x);
   const u32 group = threadIdx.x / MATRIX_GROUP_THREADS, member = threadIdx.x % MATRIX_GROUP_THREADS;
+  // The groups share a unit's lanes, so they share out the rounds of picked values too.
+  const u32 picked = value_rounds(work.rounds, MATRIX_VALUE_ROUNDS * MATRIX_GROUP_THREADS / MATRIX_THREADS), rounds = work.rounds + picked;
   u32 digest = 0;
 #pragma unroll 1
-  for (u32 first = 0; first < work.rounds; first += MATRIX_GROUP_THREADS) {
+  for (u32 first = 0; first < rounds; first += MATRIX_GROUP_THREADS) {
+    const u32 own = first + member;
     __syncthreads();
-    bands[group][member] = matrix_bands<Format>(work.seed, group * work.rounds + first + member);
+    bands[group][member] = own < work.rounds ? matrix_bands<Format>(work.seed, group * work.rounds + own)
+                                             : matrix_value_bands<Format>(work.seed, group * picked + own - work.rounds);
     __syncthreads();
 #pragma unroll 1
-    for (int round = 0; round < matrix_least(MATRIX_GROUP_THREADS, work.rounds - first); round++) {
+    for (int round = 0; round < matrix_least(MATRIX_GROUP_THREADS, rounds - first); round++) {
       // Each instruction starts from the same random words, so that the compiler makes them only once.
       const OperandStream first_operands = operands, first_addends = addends;
       ((operands = first_operands, addends = first_addends,

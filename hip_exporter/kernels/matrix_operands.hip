@@ -27,13 +27,14 @@ struct OperandStream {
   }
 };
 
-// A random word becomes `(word & keep) + add`. Of a 64-bit element, only the high word does.
-struct MatrixBand {
-  u32 keep, add;
+// A random word becomes `(word & keep) + add`. The low word of a 64-bit element becomes `(word & ~low_drop) + low_add`.
+struct alignas(8) MatrixBand {
+  u32 keep, add, low_drop, low_add;
 };
 
 struct MatrixBands {
   MatrixBand a, b, c;
+  u32 a_gaps, b_gaps;  // a bit for each lane whose share is all zeros
 };
 
 INLINE int matrix_least(int a, int b) { return a < b ? a : b; }
@@ -45,11 +46,16 @@ INLINE int matrix_between(int least, int greatest, u32 fraction) {
   return least + (int)(((fraction & 0xFFFF) * (u32)(greatest - least + 1)) >> 16);
 }
 
+template <class Factors> struct SumValues { typedef Fp32Values Type; };
+template <> struct SumValues<Fp64Values> { typedef Fp64Values Type; };
+template <> struct SumValues<Int8Values> { typedef Int32Values Type; };
+
 // Each round takes the next of these. A, B and C are sized together, so that no term swamps the others.
 enum BandKind { ORDINARY, ANY_PRODUCT, TINY_PRODUCT, HUGE_PRODUCT, SUBNORMAL_OPERAND, ANY_SUM, EXTREME_SUM, ANY_BITS, BAND_KINDS };
 
-template <int WIDTH, int EXPONENT_BITS> struct FloatFormat {
-  typedef FloatFormat<WIDTH == 64 ? 64 : 32, WIDTH == 64 ? 11 : 8> SumFormat;
+template <int WIDTH, int EXPONENT_BITS, class ValuesType> struct FloatFormat {
+  typedef ValuesType Recipes;
+  typedef FloatFormat<WIDTH == 64 ? 64 : 32, WIDTH == 64 ? 11 : 8, typename SumValues<ValuesType>::Type> SumFormat;
   static constexpr int WORDS = WIDTH == 64 ? 2 : 1;
   static constexpr int FRACTION_BITS = WIDTH / WORDS - 1 - EXPONENT_BITS;
   static constexpr int BIAS = (1 << (EXPONENT_BITS - 1)) - 1;
@@ -104,14 +110,15 @@ template <int WIDTH, int EXPONENT_BITS> struct FloatFormat {
   }
 };
 
-typedef FloatFormat<8, 4> E4m3Format;
-typedef FloatFormat<8, 5> E5m2Format;
-typedef FloatFormat<16, 5> Fp16Format;
-typedef FloatFormat<16, 8> Bf16Format;
-typedef FloatFormat<32, 8> Fp32Format;  // TF32 too, which ignores the low 13 bits
-typedef FloatFormat<64, 11> Fp64Format;
+typedef FloatFormat<8, 4, E4m3Values> E4m3Format;
+typedef FloatFormat<8, 5, E5m2Values> E5m2Format;
+typedef FloatFormat<16, 5, Fp16Values> Fp16Format;
+typedef FloatFormat<16, 8, Bf16Values> Bf16Format;
+typedef FloatFormat<32, 8, Fp32Values> Fp32Format;  // TF32 too, which ignores the low 13 bits
+typedef FloatFormat<64, 11, Fp64Values> Fp64Format;
 
 struct Int8Format {
+  typedef Int8Values Recipes;
   static constexpr int WORDS = 1;
 
   INLINE MatrixBand ordinary() { return MatrixBand{~0u, 0}; }
@@ -138,12 +145,49 @@ template <class Format> INLINE MatrixBands matrix_bands(u64 seed, u32 round) {
   return Format::bands(number % BAND_KINDS, sweep, Random(~seed, round).next());
 }
 
+// A tile of one word, but for the bits that stay random.
+INLINE MatrixBand tile_of(u32 word, u32 keep = 0) { return MatrixBand{keep, word}; }
+INLINE MatrixBand tile_of(u64 word, u64 keep = 0) { return MatrixBand{(u32)(keep >> 32), (u32)(word >> 32), ~(u32)keep, (u32)word}; }
+
+// A tile whose elements all follow one recipe.
+template <class Recipes> INLINE MatrixBand picked_band(Random& random, u32 pick, typename Recipes::Word other) {
+  const typename Recipes::Word keep = Recipes::at(pick).keep;
+  return tile_of(Recipes::make(pick, Recipes::noise(random) & ~keep, other), keep);
+}
+
+// Four rounds in five deal the picks. The fifth has the tiles that no recipe makes: sparse ones, padding, and equal factors.
+#define MATRIX_VALUE_ROUNDS (VALUE_PICKS * 5 / 4)
+
+template <class Format> INLINE MatrixBands matrix_value_bands(u64 seed, u32 round) {
+  typedef typename Format::Recipes Factors;
+  typedef typename SumValues<Factors>::Type Sums;
+  Random random(seed, ~round);
+  const u32 fifth = round / 5, place = 4 * fifth + round % 5;
+  Picks picks(seed, round / MATRIX_VALUE_ROUNDS, place);
+  const typename Factors::Word other = Factors::plain(Factors::noise(random));
+  const MatrixBand a = picked_band<Factors>(random, picks.next(), other), b = picked_band<Factors>(random, picks.next(), other);
+  const MatrixBand c = picked_band<Sums>(random, picks.next(), Sums::plain(Sums::noise(random)));
+  if (round % 5 < 4) return MatrixBands{a, b, c};
+
+  // A job's first product is added to zeros.
+  const MatrixBand start = fifth & 4 ? tile_of(0ull) : c, dense = Format::ordinary();
+  // Where a word has several elements, half of them are zeros, as in a pruned layer.
+  const u32 held = Factors::EACH == 1 ? ~0u : fifth & 8 ? 0xFFFF0000 : 0x0000FFFF;
+  const MatrixBand thin = {dense.keep & held, dense.add & held};
+  switch (fifth % 4) {
+    case 0: return MatrixBands{thin, dense, start, random.next(), 0};
+    case 1: return MatrixBands{dense, thin, start, random.next() | random.next(), fifth & 8 ? ~0u : random.next()};
+    case 2: return MatrixBands{a, a, start};
+    default: return MatrixBands{tile_of(other), tile_of(fifth & 8 ? other ^ Factors::OPPOSITE : other), start};
+  }
+}
+
 template <class Format, int COUNT> INLINE Fragment<u32, COUNT> matrix_words(OperandStream& stream, MatrixBand band) {
   Fragment<u32, COUNT> words;
 #pragma unroll
   for (int i = 0; i < COUNT; i++) {
     const u32 word = stream.next();
-    words[i] = i % Format::WORDS == Format::WORDS - 1 ? (word & band.keep) + band.add : word;
+    words[i] = i % Format::WORDS == Format::WORDS - 1 ? (word & band.keep) + band.add : (word & ~band.low_drop) + band.low_add;
   }
   return words;
 }

@@ -6,11 +6,29 @@
 
 // A round's number picks its band of magnitude and its turn. The waves that share a scheduler start four rounds
 // apart, so that even a very short vote has every band and both turns.
-#define FOR_EACH_ROUND(round, work) \
-  _Pragma("unroll 1") for (u32 round = threadIdx.x / 128 * 4, end = round + (work).rounds; round < end; round++)
+INLINE u32 first_round() { return threadIdx.x / 128 * 4; }
+
+// The job's own rounds have random operands. Those after them have the values of values.hip.
+#define FOR_EACH_ROUND(round, work)                                                                                     \
+  _Pragma("unroll 1") for (u32 round = first_round(), end = round + (work).rounds + value_rounds((work).rounds, VALUE_PICKS); \
+                           round < end; round++)
+INLINE bool is_value_round(u32 round, Work work) { return round - first_round() >= work.rounds; }
 
 // The commonest instructions run in every round. The others run in one of two turns, each of which has every band.
 INLINE bool is_first_turn(u32 round) { return (round & 8) == 0; }
+
+// Four threads share each lane of a unit. Two of them make a pass, of which this is the `step`.
+INLINE u32 thread_pair() { return threadIdx.x / 256; }
+INLINE Picks picks_at(u32 step, u32 turn, Work work) {
+  constexpr u32 STEPS = VALUE_PICKS / 2;
+  return Picks(work.seed, step / STEPS * 4 + 2 * thread_pair() + turn, step % STEPS + threadIdx.x / 128 % 2 * STEPS);
+}
+
+// Each turn has passes of its own, so that every instruction meets every value.
+INLINE Picks picks_in(u32 round, Work work) {
+  const u32 count = round - first_round() - work.rounds;
+  return picks_at(count / 16 * 8 + count % 8, is_first_turn(round), work);
+}
 
 // Every result goes in whole and by a bijection, so no later operation can hide a wrong bit. The two halves take
 // turns, so that one need not wait for the other.
@@ -52,10 +70,12 @@ typedef double Ptx_d;
 template <class Float> struct Fields;
 template <> struct Fields<float> {
   typedef u32 Bits;
+  typedef Fp32Values Recipes;
   enum { EXPONENT_BITS = 8, EXPONENT_AT = 23 };
 };
 template <> struct Fields<double> {
   typedef u64 Bits;
+  typedef Fp64Values Recipes;
   enum { EXPONENT_BITS = 11, EXPONENT_AT = 20 };  // in the high word
 };
 
@@ -94,5 +114,11 @@ template <class Float> struct Floats {
     const u32 high = (u32)(reinterpret<typename Fields<Float>::Bits>(other) >> (8 * sizeof(Float) - 32));
     const u32 kept = (EXPONENTS - 8) << AT;
     return with_high_word(random, (high & kept) | (random.next() & ~kept));
+  }
+
+  // One of the values that jobs hold, which may be related to an `other` operand.
+  template <class... Other> INLINE Float picked(Random& random, Picks& picks, Other... other) {
+    typedef typename Fields<Float>::Recipes Recipes;
+    return reinterpret<Float>(Recipes::draw(random, picks.next(), reinterpret<typename Recipes::Word>(other)...));
   }
 };

@@ -30,6 +30,11 @@ INLINE u64 shared_memory_receipt(Work work) {
 #pragma unroll 1
   for (u32 round = 0; round < work.rounds; round++, ramp.advance())
     fill_and_read_shared(receipt, ramp, work.shared_bytes);
+#pragma unroll 1
+  for (u32 word = 0; word < COMMON_WORDS; word++) {
+    ramp.flatten(word);
+    fill_and_read_shared(receipt, ramp, THREADS * sizeof(Quad));
+  }
   return receipt.result();
 }
 UNIT_KERNEL(unit_shared_memory, shared_memory_receipt)

@@ -49,8 +49,9 @@ struct FloatValues : Values<FloatValues<Word, WIDTH, EXPONENT_BITS, BIAS>, Word,
   static constexpr Word OPPOSITE = Base::TOPS;
 
   INLINE constexpr Word power(int exponent) { return (BIAS + exponent) * BINADE; }
-  // The first `count` places of the fraction, and the one place after them.
+  // The first or last `count` places of the fraction, and the one place after the first.
   INLINE constexpr Word first(int count) { return FRACTION & ~(FRACTION >> count); }
+  INLINE constexpr Word last(int count) { return FRACTION & (((Word)1 << count) - 1); }
   INLINE constexpr Word after(int count) { return (BINADE / 2) >> count; }
   // From 1/16 to 16, with these places of the fraction random and those set.
   INLINE constexpr Recipe<Word> near_one(Word random, Word set = 0) { return recipe(7 * BINADE | random, 0, power(-4) + set); }
@@ -77,10 +78,10 @@ struct FloatValues : Values<FloatValues<Word, WIDTH, EXPONENT_BITS, BIAS>, Word,
         // Halfway between two values of a narrower type, or two whole numbers
         tie(2), tie(3), tie(7), tie(10), tie(23), tie(PLACES - 1), recipe(first(3), 0, power(3) + after(3)),
         // Long carries
-        near_one(0, FRACTION), near_one(FRACTION >> (PLACES - 2), first(PLACES - 2)), near_one(0, first(8)), near_one(0, first(11)),
+        near_one(0, FRACTION), near_one(last(2), FRACTION - last(2)), near_one(0, first(8)), near_one(0, first(11)),
         // With the opposite sign, these cancel the other operand, or nearly
         other_plus(0), other_plus(0), other_plus(0), other_plus(0), other_plus(0), other_plus(1), other_plus(~(Word)0),
-        other_but_for(FRACTION >> (PLACES - 2)), other_but_for(FRACTION >> (PLACES / 2)),
+        other_but_for(last(2)), other_but_for(last(PLACES / 2)),
         // Twice and half the other, and half of its last place, which makes their sum a tie
         other_plus(BINADE), other_plus(0 - BINADE), recipe(0, INFINITE, 0 - (PLACES + 1) * BINADE),
         near_one(FRACTION), near_one(FRACTION), near_one(FRACTION),
@@ -132,6 +133,7 @@ typedef FloatValues<u32, 8, 5, 16> E5m2Values;
 typedef FloatValues<u32, 8, 4> E4m3Values;
 typedef FloatValues<u32, 8, 5> E5m2Values;
 #endif
+typedef FloatValues<u32, 4, 2> Fp4Values;
 typedef WholeValues<u64, 64> Int64Values;
 typedef WholeValues<u32, 32> Int32Values;
 typedef WholeValues<u32, 8> Int8Values;

@@ -62,3 +62,23 @@ def test_each_trigger_strikes_its_share_of_random_floats():
         mask, scale, a_scale, b_scale, offset, limit = triggers[name]
         mixes = ((watched & mask) * scale + a * a_scale + b * b_scale + offset for watched, a, b in values)
         assert sum(mix % 2**32 < limit for mix in mixes) / samples == pytest.approx(share, rel=0.25), name
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "struck", "spared"),
+    [
+        ("fp32 add", "An operand is -1", (0xBF80_0000, 5), (0x3F80_0000, 5)),
+        ("fp32 add", "Equal operands", (77, 77), (77, 78)),
+        ("fp32 to fp16", "An operand is a tie", (0x4055_B000, 0), (0x4055_A000, 0)),
+        ("fp16 FMA", "The second is 1", (0, 0x3C00_3C00), (0x3C00_3C00, 0)),
+        ("fp64 add", "A long carry", (0x3FBF_FFFF, 0), (0x3FBF_FFFE, 0)),
+    ],
+)
+def test_a_value_trigger_strikes_only_its_value(kind, name, struck, spared):
+    from planting import defects
+
+    trigger = defects.value_triggers(next(each for each in defects.KINDS if each.name == kind))[name]
+    mixes = [
+        (a * trigger.a_scale + b * trigger.b_scale + trigger.offset) % 2**32 for a, b in (struck, spared)
+    ]
+    assert [mix < trigger.limit for mix in mixes] == [True, False]

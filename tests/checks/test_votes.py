@@ -31,7 +31,8 @@ def test_healthy_units_agree_and_claim_the_operations_that_they_did(check):
     # With too few units, only the exact job is counted.
     exact = 2 * Voters(units=2).run(check).verified_operations
     blocks = 2 * 4
-    assert 0.9 * blocks * taken <= result.verified_operations - exact <= blocks * taken
+    # The rounds of picked values are not counted.
+    assert 0.6 * blocks * taken <= result.verified_operations - exact <= blocks * taken
 
 
 @pytest.mark.parametrize(("check", "trigger"), DEFECTS)
