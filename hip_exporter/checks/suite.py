@@ -20,11 +20,8 @@ for _name in CHECK_NAMES:
     module_of(_name)
 
 
-def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report, latest_start: float) -> None:
-    """Compile and load the kernels, and run the request's checks.
-
-    `latest_start` is the time, on time.monotonic's clock, after which the checks have no fair chance to end.
-    """
+def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report) -> None:
+    """Compile and load the kernels, and run the request's checks."""
     report(Stage(COMPILING))
     try:
         program = build_program(runtime)
@@ -36,12 +33,6 @@ def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report, lates
             report(error.failure)
         program = without_kernels(error.skip)
     if program.code is not None:
-        if time.monotonic() > latest_start:
-            # To go on would blame the GPU for a timeout that it had no part in.
-            raise CannotTestError(
-                "inconclusive",
-                "Starting and compiling left no time for the checks. If this repeats, raise probe.timeout.",
-            )
         report(Stage(OPENING))
         runtime.load(program.code)
     run_checks(runtime, request, report, program.unbuilt)

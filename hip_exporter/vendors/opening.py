@@ -1,38 +1,33 @@
 """Chooses the Runtime for a request."""
 
-import time
-
 from msgspec.structs import replace
 
 from hip_exporter.model.probe import ProbeRequest
 from hip_exporter.vendors.runtime import PeerRuntime, Runtime
 
 
-def open_runtime(request: ProbeRequest, deadline: float | None = None) -> Runtime:
+def open_runtime(request: ProbeRequest) -> Runtime:
     """Find the request's device, with no context open yet. Raises CannotTestError or CallError.
 
-    `deadline` is on time.monotonic's clock, and is the request's timeout from now by default.
     This rewrites the process's visibility masks, so a process can open one GPU only.
     """
-    if deadline is None:
-        deadline = time.monotonic() + request.timeout_seconds
     # A probe's life is short, so it imports only its own vendor.
     match request.vendor:
         case "amd":
             from hip_exporter.vendors.amd.hip import HipRuntime
 
-            return HipRuntime(request, deadline)
+            return HipRuntime(request)
         case "nvidia":
             from hip_exporter.vendors.nvidia.cuda import CudaRuntime
 
-            return CudaRuntime(request, deadline)
+            return CudaRuntime(request)
         case "cpu":
             from hip_exporter.vendors.cpu.runtime import CpuRuntime
 
-            return CpuRuntime(request, deadline)
+            return CpuRuntime(request)
 
 
-def open_pair(request: ProbeRequest, deadline: float) -> tuple[PeerRuntime, PeerRuntime]:
+def open_pair(request: ProbeRequest) -> tuple[PeerRuntime, PeerRuntime]:
     """Find the request's GPU and its peer, under one mask that shows both, with no context open yet."""
     assert request.peer
     ends = (request, request.peer)
@@ -42,7 +37,7 @@ def open_pair(request: ProbeRequest, deadline: float) -> tuple[PeerRuntime, Peer
     if request.vendor == "amd":
         from hip_exporter.vendors.amd.hip import HipRuntime
 
-        return HipRuntime(first, deadline), HipRuntime(second, deadline)
+        return HipRuntime(first), HipRuntime(second)
     from hip_exporter.vendors.nvidia.cuda import CudaRuntime
 
-    return CudaRuntime(first, deadline), CudaRuntime(second, deadline)
+    return CudaRuntime(first), CudaRuntime(second)

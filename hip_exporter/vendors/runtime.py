@@ -32,14 +32,6 @@ class CallError(Exception):
         self.failure = failure
 
 
-class DeviceTimeoutError(Exception):
-    """The device had not finished by the probe's deadline."""
-
-    def __init__(self, waited_seconds: float) -> None:
-        super().__init__(waited_seconds)
-        self.waited_seconds = waited_seconds  # in the last wait alone
-
-
 class HostBuffer(NamedTuple):
     """Pinned host memory. Copies and kernels take its address; Python reads and writes its bytes."""
 
@@ -100,7 +92,7 @@ class Runtime(Protocol):
         """Record a device event, and give its handle."""
 
     def wait(self) -> None:
-        """Poll until the stream is empty. Raises DeviceTimeoutError at the probe's deadline."""
+        """Wait until the stream is empty. If it never is, the probe's parent ends the process."""
 
     def elapsed_seconds(self, start: int, end: int) -> float:
         """Give the time between two marks that the stream has passed. It uses both up."""

@@ -1,14 +1,17 @@
-"""One probe of one GPU: `python -m hip_exporter.workers.probe FD`, with a ProbeRequest on stdin."""
+"""One probe of one GPU: `python -m hip_exporter.workers.probe FD`, with a ProbeRequest on stdin.
+
+It has no deadline of its own. Its parent keeps the time, and knows what the host has cost it.
+"""
 
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
 from importlib import import_module
 
 from hip_exporter.model.probe import (
     OPENING,
+    Asking,
     Finished,
     Injection,
     Opened,
@@ -19,28 +22,18 @@ from hip_exporter.model.probe import (
     Stage,
 )
 from hip_exporter.vendors.opening import open_pair, open_runtime
-from hip_exporter.vendors.runtime import CallError, CannotTestError, DeviceTimeoutError
+from hip_exporter.vendors.runtime import CallError, CannotTestError
 from hip_exporter.workers.channel import Channel
 from hip_exporter.workers.headroom import find_shortage
 
 Report = Callable[[ProbeMessage], None]
 
-_SUPERVISED_SECONDS = 7 * 86400.0  # longer than any parent waits
-_OUT_OF_TIME = (
-    "Time ran out while the GPU was still answering. "
-    "If this repeats, give the exporter more CPU or raise probe.timeout."
-)
-
 
 def main() -> None:
     """Run the probe that stdin asks for, report on it, and exit."""
-    started = time.monotonic() - time.process_time()  # so far, this process has done little but compute
     channel = Channel()
     request = channel.receive(ProbeRequest)
-    seconds = (
-        _SUPERVISED_SECONDS if request.supervised else request.timeout_seconds - _margin_seconds(request)
-    )
-    deadline = started + seconds
+    leave = threading.Semaphore(0)
 
     def report(message: ProbeMessage) -> None:
         if isinstance(message, Stage) and not message.done_ratio:
@@ -48,24 +41,21 @@ def main() -> None:
             if shortage:
                 channel.send(Shortage(shortage))
         channel.send(message)
+        if isinstance(message, Asking):
+            leave.acquire()
         if request.injection and isinstance(message, Stage) and message.name == request.injection.check:
             _stage_fault(request.injection)
 
-    channel.send(_probe_to_the_end(request, deadline, report))
+    channel.send(_probe_to_the_end(request, report, leave))
     # The runtimes' exit handlers are slow, and wait for a hung device. The driver frees everything anyway.
     os._exit(0)
 
 
-def _margin_seconds(request: ProbeRequest) -> float:
-    """Give the least time that the GPU must have had, for an unsupervised probe's timeout to be its own."""
-    return min(request.timeout_seconds / 10, 1.0)
-
-
-def _probe_to_the_end(request: ProbeRequest, deadline: float, report: Report) -> Finished:
+def _probe_to_the_end(request: ProbeRequest, report: Report, leave: threading.Semaphore) -> Finished:
     """Run the probe, and turn whatever ends it into its last message."""
     try:
-        threading.Thread(target=_exit_when_abandoned, daemon=True).start()
-        _probe(request, deadline, report)
+        threading.Thread(target=_listen, args=[leave], daemon=True).start()
+        _probe(request, report)
     except CannotTestError as error:
         if error.failure:
             report(error.failure)
@@ -73,10 +63,6 @@ def _probe_to_the_end(request: ProbeRequest, deadline: float, report: Report) ->
     except CallError as error:
         report(error.failure)
         return Finished("runtime_error")
-    except DeviceTimeoutError as error:
-        if error.waited_seconds < _margin_seconds(request):
-            return Finished("could_not_test", Skip("inconclusive", _OUT_OF_TIME))
-        return Finished("timeout")
     except MemoryError:
         message = "The host ran out of memory. Free some, or raise this process's limit."
         return Finished("could_not_test", Skip("low_memory", message))
@@ -90,22 +76,22 @@ def _probe_to_the_end(request: ProbeRequest, deadline: float, report: Report) ->
     return Finished("complete")
 
 
-def _probe(request: ProbeRequest, deadline: float, report: Report) -> None:
+def _probe(request: ProbeRequest, report: Report) -> None:
     report(Stage(OPENING))
     if request.peer is not None:
         from hip_exporter.checks.peers import run_pair
 
-        run_pair(open_pair(request, deadline), request, report)
+        run_pair(open_pair(request), request, report)
         return
     if request.level is not None:
         # A driver takes long to start and does not need the GIL, so the checks are imported meanwhile.
         threading.Thread(target=import_module, args=["hip_exporter.checks.suite"], daemon=True).start()
-    runtime = open_runtime(request, deadline)
+    runtime = open_runtime(request)
     report(Opened(runtime.properties))
     if request.level is not None:
         from hip_exporter.checks.suite import build_and_run
 
-        build_and_run(runtime, request, report, latest_start=deadline - _margin_seconds(request))
+        build_and_run(runtime, request, report)
 
 
 def _stage_fault(injection: Injection) -> None:
@@ -116,10 +102,11 @@ def _stage_fault(injection: Injection) -> None:
         os.abort()
 
 
-def _exit_when_abandoned() -> None:
-    """End this process once the parent closes stdin, even if the main thread is stuck in the runtime."""
-    while os.read(sys.stdin.fileno(), 4096):
-        pass
+def _listen(leave: threading.Semaphore) -> None:
+    """Pass on the parent's answers. Exit once it closes stdin, even if the main thread is stuck."""
+    while said := os.read(sys.stdin.fileno(), 4096):
+        for _ in range(said.count(b"\n")):
+            leave.release()
     os._exit(0)
 
 

@@ -1,7 +1,6 @@
 """Runs the checks in this process, on a cpu runtime that may pose as a GPU or be made to misbehave."""
 
 import os
-import time
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -69,7 +68,7 @@ class Outcome:
 def loaded(source):
     tools.require_program("c++")
     cache = os.path.join(os.environ["XDG_CACHE_HOME"], "hip-exporter")  # the one that the daemons use
-    runtime = CpuRuntime(probe_request(cache), time.monotonic() + 300)
+    runtime = CpuRuntime(probe_request(cache))
     runtime.load(runtime.compile(source))
     return runtime
 

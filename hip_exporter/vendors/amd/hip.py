@@ -74,11 +74,11 @@ class _Hip(Library):
 
 
 class HipRuntime(GpuRuntime):
-    def __init__(self, request: ProbeRequest, deadline: float) -> None:
+    def __init__(self, request: ProbeRequest) -> None:
         _refuse_override()
         prepare_environment("ROCR_VISIBLE_DEVICES", request.partition.visible_as, _ENVIRONMENT)
         hip = _Hip(request)
-        super().__init__(hip, CALLS, deadline)
+        super().__init__(hip, CALLS)
         self._request = request
         devices = list_devices(hip, CALLS)
         version = hip.get("hipRuntimeGetVersion")

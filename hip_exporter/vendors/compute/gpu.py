@@ -9,7 +9,7 @@ from hip_exporter.model.device import Properties
 from hip_exporter.vendors.compute.gpu_api import STREAM_NON_BLOCKING, Calls, HostFunction, Status
 from hip_exporter.vendors.compute.library import Library
 from hip_exporter.vendors.cpu.limits import usable_bytes
-from hip_exporter.vendors.runtime import CannotTestError, DeviceTimeoutError, Direction, HostBuffer
+from hip_exporter.vendors.runtime import CannotTestError, Direction, HostBuffer
 
 _SPIN_SECONDS = 0.001
 _LONGEST_NAP_SECONDS = 0.5
@@ -24,10 +24,9 @@ class GpuRuntime(ABC):
 
     properties: Properties
 
-    def __init__(self, library: Library, calls: Calls, deadline: float) -> None:
+    def __init__(self, library: Library, calls: Calls) -> None:
         self._library = library
         self._calls = calls
-        self._deadline = deadline
         self._stream = 0
         self._module = 0
         self._kernels: dict[str, int] = {}
@@ -68,7 +67,7 @@ class GpuRuntime(ABC):
         return self._library.get(self._calls.allocate, size_bytes)
 
     def free(self, address: int) -> None:
-        self.wait()  # the call itself would wait, with no deadline
+        self.wait()  # the call itself may spin, and the parent knows a hang by its sleep
         self._library.call(self._calls.free, address)
 
     def allocate_host(self, size_bytes: int) -> HostBuffer:
@@ -103,17 +102,9 @@ class GpuRuntime(ABC):
 
     def wait(self) -> None:
         started = time.monotonic()
-        if started > self._deadline:
-            raise DeviceTimeoutError(0)
-        while True:
-            # The time is read first, so that work which ended while this process was stopped is no timeout.
-            now = time.monotonic()
-            if not self._library.call(self._calls.query_stream, self._stream, allow=(Status.NOT_READY,)):
-                return
-            if now > self._deadline:
-                raise DeviceTimeoutError(now - started)
-            if now - started > _SPIN_SECONDS:
-                time.sleep(min((now - started) / 32, _LONGEST_NAP_SECONDS))
+        while self._library.call(self._calls.query_stream, self._stream, allow=(Status.NOT_READY,)):
+            if (waited_seconds := time.monotonic() - started) > _SPIN_SECONDS:
+                time.sleep(min(waited_seconds / 32, _LONGEST_NAP_SECONDS))
 
     def elapsed_seconds(self, start: int, end: int) -> float:
         milliseconds = c_float()

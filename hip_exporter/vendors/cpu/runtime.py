@@ -15,7 +15,7 @@ from hip_exporter.model.probe import CallFailure, ProbeRequest
 from hip_exporter.vendors.compute.library import call_site
 from hip_exporter.vendors.cpu.compiler import build_library
 from hip_exporter.vendors.cpu.limits import host_properties, usable_bytes
-from hip_exporter.vendors.runtime import CannotTestError, DeviceTimeoutError, Direction, Fallback, HostBuffer
+from hip_exporter.vendors.runtime import CannotTestError, Direction, Fallback, HostBuffer
 
 _Arguments = c_uint64 * 16  # as kernels/host.h takes them
 _MAX_CORES_AT_ONCE = 4
@@ -29,11 +29,10 @@ class CpuRuntime:
 
     most_shared_bytes = 64 << 10
 
-    def __init__(self, request: ProbeRequest, deadline: float) -> None:
+    def __init__(self, request: ProbeRequest) -> None:
         self._cores = sorted(os.sched_getaffinity(0))
         self.properties = host_properties(self._cores)
         self._cache_directory = request.cache_directory
-        self._deadline = deadline
         self._stream = futures.ThreadPoolExecutor(1)
         self._visitors = futures.ThreadPoolExecutor(_MAX_CORES_AT_ONCE)
         self._queued: list[futures.Future[object]] = []
@@ -118,10 +117,7 @@ class CpuRuntime:
         return id(reached)
 
     def wait(self) -> None:
-        emptied = self._stream.submit(lambda: None)
-        left_seconds = max(0, self._deadline - time.monotonic())
-        if not left_seconds or futures.wait([emptied], left_seconds).not_done:
-            raise DeviceTimeoutError(left_seconds)
+        self._stream.submit(lambda: None).result()
         queued, self._queued = self._queued, []
         for work in queued:
             work.result()

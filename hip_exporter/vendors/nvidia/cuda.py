@@ -90,10 +90,10 @@ class _Driver(Library):
 
 
 class CudaRuntime(GpuRuntime):
-    def __init__(self, request: ProbeRequest, deadline: float) -> None:
+    def __init__(self, request: ProbeRequest) -> None:
         prepare_environment("CUDA_VISIBLE_DEVICES", request.partition.visible_as, _ENVIRONMENT)
         driver = _Driver(request.address)
-        super().__init__(driver, CALLS, deadline)
+        super().__init__(driver, CALLS)
         self._request = request
         self._context = 0
         self._device = _choose(list_devices(driver, CALLS), request.address)

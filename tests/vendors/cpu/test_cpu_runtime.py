@@ -7,7 +7,7 @@ import pytest
 
 from hip_exporter.vendors.cpu.limits import usable_bytes
 from hip_exporter.vendors.opening import open_runtime
-from hip_exporter.vendors.runtime import CannotTestError, DeviceTimeoutError
+from hip_exporter.vendors.runtime import CannotTestError
 from rigs import tools
 from rigs.probe_worker import probe_request
 
@@ -83,16 +83,6 @@ def test_marks_time_the_stream_and_not_the_caller(bare):
     end = bare.mark()
     bare.wait()
     assert bare.elapsed_seconds(start, end) >= 0.05
-
-
-def test_wait_gives_up_at_the_deadline(cache):
-    runtime, gate = open_runtime(probe_request(cache, timeout_seconds=0.05)), threading.Event()
-    runtime.call_back(gate.wait)
-    try:
-        with pytest.raises(DeviceTimeoutError):
-            runtime.wait()
-    finally:
-        gate.set()
 
 
 def test_blocks_visit_every_allowed_core(runtime):

@@ -136,12 +136,6 @@ def test_a_fault_keeps_its_details(probe, symbol, call, code):
     assert "self._library." in source.read_text().splitlines()[int(line) - 1]
 
 
-def test_a_stream_that_never_empties_is_a_timeout(probe):
-    transcript = probe({"cuStreamQuery": 600}, timeout_seconds=3)
-    assert transcript.last == Finished("timeout")
-    assert not transcript.all(CallFailure)
-
-
 @pytest.mark.parametrize("status", [0, 600])
 def test_time_that_the_host_spent_is_not_the_gpus_timeout(probe, tmp_path, status):
     (tmp_path / "sitecustomize.py").write_text(STALLED_AFTER_LOADING)
