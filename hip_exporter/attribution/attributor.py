@@ -43,7 +43,7 @@ class Attributor:
                 tenants, sluid_error = with_filed_job_ids(self._directory, tenants)
                 claims, claim_error = read_claims(self._directory, gpus, tenants)
                 sources["slurm"] = claim_error or sluid_error
-        jobs = find_jobs(claims, tenants)
+        jobs = find_jobs(claims, tenants, self._directory)
         shared = frozenset(address for address in {*pods, *jobs} if tenants[address].has_several_owners())
         return Attribution(pods, jobs, sources, shared)
 

@@ -30,6 +30,7 @@ class Procfs:
         self._on_host = in_host_pid_namespace(path)
         # Only the host's namespace has kernel threads.
         self._is_the_hosts = self._on_host or self.read(2, "comm") == "kthreadd\n"
+        self.hides_processes = self.read(2, "comm") is None  # hidepid hides that one, which is root's
         self.own_container = _first_group(_CONTAINER, self.read("self", "cgroup") or "")
 
     def knows_pids_of(self, sample: Sample) -> bool:
@@ -101,7 +102,8 @@ def find_tenants(sample: Sample, procfs: Procfs) -> Tenants:
     if not processes or not procfs.knows_pids_of(sample):
         return Tenants((), processes == (), busy)
     found = tuple(filter(None, map(procfs.tenant, processes)))
-    return Tenants(found, len(found) == len(processes), busy)
+    # The driver may go on listing a process that has died, which is no longer any holder's.
+    return Tenants(found, len(found) == len(processes) or not procfs.hides_processes, busy)
 
 
 def _first_group(pattern: re.Pattern[str], text: str) -> str | None:

@@ -25,6 +25,9 @@ SkipReason = Literal[
     "interrupted",
 ]
 
+# A refusal that a job may meet as well. The rule `cannot_start` decides whether every job would.
+Obstacle = Literal["libraries", "licence", "not_ready", "device_file", "unlisted", "no_context"]
+
 QUICK_CHECKS = checks_at("quick")
 
 # The stages that are not checks. Trouble while compiling is ours or the compiler's, never the GPU's.
@@ -41,6 +44,7 @@ class Skip(Struct, frozen=True):
 
     reason: SkipReason
     message: str  # the cause and the cure
+    obstacle: Obstacle | None = None  # None for one that is ours alone
 
 
 NO_ACCESS = Skip("unsupported", "The runtime gives these GPUs no access to each other's memory.")
@@ -81,7 +85,6 @@ class ProbeRequest(Struct, frozen=True):
     sysfs: str = "/sys"
     load_seconds: float | None = None  # how long `sustained` lasts, if not for its usual time
     hunt: str | None = None  # a check to run again and again, after the level's own
-    supervised: bool = False  # the parent keeps the time, so the probe sets itself no deadline
     peer: "ProbeRequest | None" = None  # another GPU: the path between the two is tested, and no check runs
     turn: Turn | None = None  # with one, `hunt` is the check that gets the budget first
     asks_for_memory: bool = False  # it takes most of the VRAM only with the parent's leave, and briefly
@@ -112,7 +115,8 @@ class CheckResult(Struct, frozen=True, tag=True):
     """What one check found.
 
     It is `inconclusive` if all units give one wrong answer, or if dissent is scattered over them. Our
-    reference, our kernel or the compiler is then the likelier culprit.
+    reference, our kernel or the compiler is then the likelier culprit. `bad_units` are then all that
+    dissented, and `voted` says that only other units contradicted them.
     """
 
     name: str
@@ -163,7 +167,7 @@ class Asking(Struct, frozen=True, tag=True):
 class Finished(Struct, frozen=True, tag=True):
     """The last message. Without it, the probe crashed or was killed."""
 
-    ending: Literal["complete", "could_not_test", "runtime_error", "timeout"]
+    ending: Literal["complete", "could_not_test", "runtime_error"]
     skip: Skip | None = None
 
 

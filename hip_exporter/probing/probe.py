@@ -98,7 +98,7 @@ class Probe:
         except OSError as error:
             self._cut_short = Skip("no_runtime", f"The probe cannot start: {error.strerror}.")
             return
-        self.child.send(replace(request, supervised=True))
+        self.child.send(request)
         timing = asyncio.get_running_loop().create_task(self._keep_time(Stopwatch(self.child.pid)))
         self.child.ended.add_done_callback(lambda _: timing.cancel())
 

@@ -9,7 +9,7 @@ from rigs.held_gpus import AMD_DPX, NVIDIA, UUID
 from rigs.kubelet import link_log
 from rigs.procfs import pod_cgroup, slurm_cgroup
 
-# Holder 1 has the processes 10 and 11, and holder 2 has 20. Process 90 is nobody's, and 404 is hidden.
+# Holder 1 has the processes 10 and 11, and holder 2 has 20. Process 90 is nobody's, and 404 has died.
 OWNERS = {10: "1", 11: "1", 20: "2"}
 
 
@@ -58,12 +58,7 @@ CASES = {
         {"1": None, "2": 0.25},
         True,
     ),
-    "sharing, with a process hidden": (
-        "12",
-        [share(10, 0.5), share(404, 0.25)],
-        {"1": None, "2": None},
-        False,
-    ),
+    "beside a dead process": ("12", [share(10, 0.5), share(404, 0)], {"1": 0.5, "2": 0}, False),
     "sharing, with all hidden": ("12", None, {"1": None, "2": None}, False),
     "beside a stranger": ("1", [share(10, 0.25), share(90, 0.5)], {"1": 0.25}, True),
     "a process that may be anyone's": ("1", [Process(90)], {"1": None}, False),
@@ -77,6 +72,12 @@ def test_each_holder_gets_its_own_share_or_none(attribute, holders, processes, r
     reading = Reading(busy_ratio=0.875, processes=processes and tuple(processes))
     shared = {NVIDIA.address} if is_shared else set()
     assert attribute(Sample(NVIDIA, reading), {UUID: holders}) == (ratios, shared)
+
+
+def test_a_process_that_hidepid_hides_may_be_any_holders(attribute, procfs):
+    (procfs.root / "2/comm").unlink()
+    reading = Reading(busy_ratio=0.875, processes=(share(10, 0.5), share(404, 0.25)))
+    assert attribute(Sample(NVIDIA, reading), {UUID: "12"}) == ({"1": None, "2": None}, set())
 
 
 def test_the_holder_of_a_partition_gets_that_partitions_ratio(attribute):

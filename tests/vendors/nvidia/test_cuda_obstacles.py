@@ -3,22 +3,16 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 from hip_exporter.model.device import Partition
-from hip_exporter.model.probe import CallFailure, CheckResult, Finished, Opened, Stage
+from hip_exporter.model.probe import CallFailure, CheckResult, Finished, Opened
 from hip_exporter.vendors.nvidia.cuda import decode_version
 from rigs import tools
 from rigs.probe_worker import probe_request, run_script, run_worker
 
-ADDRESS = "0000:1b:00.0"  # the second of the fake driver's two
-STALLED_AFTER_LOADING = """
-import os, time
-clock = time.monotonic
-time.monotonic = lambda: clock() + 1000 * ("cuModuleLoadData" in open(os.environ["FAKE_JOURNAL"]).read())
-"""
+ADDRESS = "0000:1b:00.0"
 
 
 @pytest.fixture(scope="module")
@@ -134,15 +128,6 @@ def test_a_fault_keeps_its_details(probe, symbol, call, code):
     path, line = failure.site.split(":")
     (source,) = (tools.REPOSITORY / "hip_exporter").rglob(path)
     assert "self._library." in source.read_text().splitlines()[int(line) - 1]
-
-
-@pytest.mark.parametrize("status", [0, 600])
-def test_time_that_the_host_spent_is_not_the_gpus_timeout(probe, tmp_path, status):
-    (tmp_path / "sitecustomize.py").write_text(STALLED_AFTER_LOADING)
-    env = {"PYTHONPATH": ":".join([str(tmp_path), *sys.path])}
-    transcript = probe({"cuStreamQuery": status}, env)
-    assert transcript.messages[-2] == Stage("launch")
-    assert (transcript.last.ending, transcript.last.skip.reason) == ("could_not_test", "inconclusive")
 
 
 def test_a_driver_that_does_no_work_passes_nothing(probe):
