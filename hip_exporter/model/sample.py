@@ -33,6 +33,12 @@ KernelEventKind = (
 LinkState = Literal["up", "down", "inactive"]
 RecoveryAction = Literal["none", "reset", "reboot", "drain_p2p", "drain_and_reset", "recover_imex_domain"]
 
+# What a sampler or a probe says when the host's own libraries are at fault, and not its container's.
+MISMATCHED_LIBRARIES = (
+    "The driver's libraries and its kernel module are of different releases, as after an upgrade, "
+    "so reload the module or reboot."
+)
+
 
 class KernelEvent(Struct, frozen=True):
     """Something that a GPU's driver wrote to the kernel log."""
@@ -196,6 +202,7 @@ class Reading(Struct, frozen=True):
     new_xids: Mapping[int, int] | None = None  # by code, since the previous sample
     partitions: tuple[PartitionReading, ...] = ()
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us
+    is_prohibited: bool = False  # its compute mode lets no process open it
     exclusive: Literal["exclusive_mode", "mps", "mig"] | None = None
 
 

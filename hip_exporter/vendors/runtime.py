@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from hip_exporter.model.device import Properties
-from hip_exporter.model.probe import CallFailure, Skip, SkipReason
+from hip_exporter.model.probe import CallFailure, Obstacle, Skip, SkipReason
 
 Direction = Literal["host_to_device", "device_to_host", "device_to_device"]
 
@@ -15,9 +15,15 @@ Peer = TypeVar("Peer", bound="PeerRuntime")
 class CannotTestError(Exception):
     """Something other than the GPU's health stands in the way."""
 
-    def __init__(self, reason: SkipReason, message: str, failure: CallFailure | None = None) -> None:
+    def __init__(
+        self,
+        reason: SkipReason,
+        message: str,
+        failure: CallFailure | None = None,
+        obstacle: Obstacle | None = None,
+    ) -> None:
         super().__init__(message)
-        self.skip = Skip(reason, message)
+        self.skip = Skip(reason, message, obstacle)
         self.failure = failure
 
 

@@ -21,7 +21,7 @@ from hip_exporter.vendors.amd.hip_api import (
 )
 from hip_exporter.vendors.amd.hiprtc import Hiprtc
 from hip_exporter.vendors.amd.rocm import load_rocm
-from hip_exporter.vendors.compute.access import closed_device_file, prepare_environment
+from hip_exporter.vendors.compute.access import closed_device_file, prepare_environment, refused_device_file
 from hip_exporter.vendors.compute.build_folder import build_folder
 from hip_exporter.vendors.compute.cache import cached
 from hip_exporter.vendors.compute.gpu import GpuRuntime
@@ -65,12 +65,14 @@ class _Hip(Library):
         """Tell a GPU that we may not open from one that HIP does not support. HIP says the same of both."""
         minor = self._request.partition.render_minor
         files = ["/dev/kfd"] if minor is None else ["/dev/kfd", f"/dev/dri/renderD{minor}"]
-        return closed_device_file(files) or Skip(
+        unsupported = Skip(
             "unsupported",
             f"HIP does not list {self._request.address} ({evidence}). "
             "Install a ROCm release that supports this GPU, or name it in gpus.exclude. "
             "HIP also lists nothing if this user may not open another AMD GPU's /dev/dri/renderD*.",
+            "unlisted",
         )
+        return closed_device_file(files) or refused_device_file(files) or unsupported
 
 
 class HipRuntime(GpuRuntime):
@@ -89,7 +91,7 @@ class HipRuntime(GpuRuntime):
         ordinal = find_ordinal(listed, request, version)
         if ordinal is None:
             skip = hip.why_unlisted(f"it lists {', '.join(listed) or 'nothing'}")
-            raise CannotTestError(skip.reason, skip.message)
+            raise CannotTestError(skip.reason, skip.message, obstacle=skip.obstacle)
         if version >= _FIRST_TO_SURVIVE_FAULTS:
             _ask_for_errors_not_aborts()
         self._device = devices[ordinal]

@@ -28,6 +28,7 @@ _INHERITED = (
     "CUDA_FORCE_PTX_JIT",
     "CUDA_FORCE_JIT",
 )
+_DRIVERS_REFUSALS = (errno.EAGAIN, errno.EBUSY, errno.EINVAL, errno.EIO, errno.ENODEV, errno.ETIMEDOUT)
 
 
 def prepare_environment(mask_name: str, mask: str | None, settings: Mapping[str, str]) -> None:
@@ -52,6 +53,18 @@ def closed_device_file(paths: Iterable[str]) -> Skip | None:
             return Skip("no_permission", f"{path} may not be opened. {_permission_cure(path, error)}")
         except OSError:
             continue
+    return None
+
+
+def refused_device_file(paths: Iterable[str]) -> Skip | None:
+    """Name the first of these files that its driver refuses, as KFD does from the start of a reset."""
+    for path in paths:
+        try:
+            os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+        except OSError as error:
+            if error.errno in _DRIVERS_REFUSALS:
+                refused = f"The driver refuses to open {path} ({error.strerror}). See dmesg, and reboot."
+                return Skip("no_runtime", refused, "device_file")
     return None
 
 

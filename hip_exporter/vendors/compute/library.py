@@ -47,7 +47,7 @@ class Library(ABC):
             symbol.removesuffix("_v2"), status, name, description, call_site(), self._device
         )
         if skip := self.skip_for(failure):
-            raise CannotTestError(skip.reason, skip.message, failure)
+            raise CannotTestError(skip.reason, skip.message, failure, skip.obstacle)
         raise CallError(failure)
 
     def get(self, symbol: str, *arguments: object) -> int:

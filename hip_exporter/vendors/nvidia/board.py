@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Literal
 
 import pynvml
 from msgspec.structs import replace
@@ -142,6 +141,8 @@ class BoardReader:
             processes = None if None in listed else tuple(one for some in listed for one in some or ())
         virtualization = gpu.get("VirtualizationMode", keep_seconds=CONSTANT)
         serves_guests = virtualization == pynvml.NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU
+        mode = gpu.get("ComputeMode")
+        is_exclusive = mode not in (None, pynvml.NVML_COMPUTEMODE_DEFAULT)
         # Memory may then belong to an instance, a guest, the hypervisor or Linux's page cache.
         identity = self._identity
         has_other_owners = (
@@ -156,7 +157,16 @@ class BoardReader:
             memory_unowned_bytes=None if has_other_owners else usage.unowned_bytes,
             processes=None if serves_guests else processes,
             partitions=(PartitionReading(None, usage.size_bytes, usage.used_bytes, reading.busy_ratio),),
-            exclusive="mig" if self._mig_enabled else "mps" if usage.mps else _exclusive_mode(gpu),
+            is_prohibited=mode == pynvml.NVML_COMPUTEMODE_PROHIBITED,
+            exclusive=(
+                "mig"
+                if self._mig_enabled
+                else "mps"
+                if usage.mps
+                else "exclusive_mode"
+                if is_exclusive
+                else None
+            ),
         )
 
 
@@ -164,7 +174,3 @@ def _raise_unless_reset_is_asked(gpu: Queries) -> None:
     """A dead GPU often fails every call with a plain Unknown Error."""
     if pynvml.NVML_ERROR_RESET_REQUIRED not in gpu.errors:
         raise pynvml.NVMLError(max(gpu.errors, default=pynvml.NVML_ERROR_NOT_SUPPORTED))
-
-
-def _exclusive_mode(gpu: Queries) -> Literal["exclusive_mode"] | None:
-    return None if gpu.get("ComputeMode") in (None, pynvml.NVML_COMPUTEMODE_DEFAULT) else "exclusive_mode"

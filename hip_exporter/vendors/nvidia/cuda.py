@@ -3,8 +3,11 @@
 import ctypes
 from ctypes import c_uint32, c_uint64
 
+from msgspec.structs import replace
+
 from hip_exporter.host.pci import parse_address
-from hip_exporter.model.probe import CallFailure, ProbeRequest, Skip, SkipReason
+from hip_exporter.model.probe import CallFailure, ProbeRequest, Skip
+from hip_exporter.model.sample import MISMATCHED_LIBRARIES
 from hip_exporter.vendors.compute.access import closed_device_file, prepare_environment
 from hip_exporter.vendors.compute.cache import cached
 from hip_exporter.vendors.compute.gpu import GpuRuntime
@@ -23,6 +26,7 @@ from hip_exporter.vendors.nvidia.cuda_api import (
     CudaStatus,
     Limit,
 )
+from hip_exporter.vendors.nvidia.libraries import has_mismatched_host
 from hip_exporter.vendors.nvidia.nvrtc import Nvrtc
 from hip_exporter.vendors.runtime import CannotTestError, Fallback
 
@@ -33,25 +37,45 @@ _ENVIRONMENT = {
 }
 # The default reserves are half of a context's VRAM. Only the cache check has a stack, and no kernel the rest.
 RESERVES_BYTES = {Limit.STACK_SIZE: 16, Limit.PRINTF_FIFO_SIZE: 0, Limit.MALLOC_HEAP_SIZE: 0}
+_OPEN_CONTEXT = "cuDevicePrimaryCtxRetain"
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
 
-_UNLISTED = (
-    "CUDA does not list this GPU. Give this process its /dev/nvidiaN, or with MIG on, make an instance."
+_UNLISTED = Skip(
+    "no_runtime",
+    "CUDA does not list this GPU. Give this process its /dev/nvidiaN, or with MIG on, make an instance.",
+    "unlisted",
 )
 _MPS = "An MPS server shares this GPU, and a probe would join its clients. Stop MPS to test it."
-_MISMATCH = "libcuda and the kernel module are of different releases. Reboot, or reinstall the driver."
-_SKIPS: dict[int, tuple[SkipReason, str]] = {
-    Status.NO_DEVICE: ("no_runtime", _UNLISTED),
-    Status.INVALID_DEVICE: ("no_runtime", _UNLISTED),
-    CudaStatus.STUB_LIBRARY: ("no_runtime", "libcuda is the toolkit's stub. Take stubs off LD_LIBRARY_PATH."),
-    CudaStatus.DEVICE_NOT_LICENSED: ("no_permission", "This virtual GPU has no licence. Check nvidia-gridd."),
-    CudaStatus.OPERATING_SYSTEM: ("no_permission", "A system call was refused. Loosen the sandbox."),
-    CudaStatus.TOO_MANY_PEERS: ("busy", "Other processes use all the peers that a GPU may have. End them."),
-    CudaStatus.NOT_PERMITTED: ("no_permission", "The driver refused this process. Run it with more rights."),
-    CudaStatus.SYSTEM_NOT_READY: ("no_runtime", "The NVLink fabric is not up. Start nvidia-fabricmanager."),
-    CudaStatus.SYSTEM_DRIVER_MISMATCH: ("no_runtime", _MISMATCH),
-    CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE: ("no_runtime", _MISMATCH),
-    **{status: ("exclusive", _MPS) for status in CudaStatus if status.name.startswith("MPS_")},
+_NOT_READY = (
+    "CUDA says that the system is not ready. With NVSwitches, start nvidia-fabricmanager. "
+    "In a confidential guest, set the GPUs ready."
+)
+_OUR_MISMATCH = Skip(
+    "no_runtime",
+    "This process's libcuda is not of the kernel module's release. Take other copies, such as cuda-compat's, "
+    "off its library path, or restart its container.",
+)
+_MISMATCHES = (CudaStatus.SYSTEM_DRIVER_MISMATCH, CudaStatus.COMPAT_NOT_SUPPORTED_ON_DEVICE)
+# Any status that is not here or in `common_skip` is a failed probe.
+_SKIPS: dict[int, Skip] = {
+    Status.NO_DEVICE: _UNLISTED,
+    Status.INVALID_DEVICE: _UNLISTED,
+    CudaStatus.STUB_LIBRARY: Skip(
+        "no_runtime", "libcuda is the toolkit's stub. Take stubs off LD_LIBRARY_PATH."
+    ),
+    CudaStatus.DEVICE_NOT_LICENSED: Skip(
+        "no_permission", "This virtual GPU has no licence. Check nvidia-gridd.", "licence"
+    ),
+    CudaStatus.OPERATING_SYSTEM: Skip("no_permission", "A system call was refused. Loosen the sandbox."),
+    CudaStatus.TOO_MANY_PEERS: Skip(
+        "busy", "Other processes use all the peers that a GPU may have. End them."
+    ),
+    CudaStatus.NOT_PERMITTED: Skip(
+        "no_permission", "The driver refused this process. Run it with more rights."
+    ),
+    CudaStatus.SYSTEM_NOT_READY: Skip("no_runtime", _NOT_READY, "not_ready"),
+    **dict.fromkeys(_MISMATCHES, _OUR_MISMATCH),
+    **{status: Skip("exclusive", _MPS) for status in CudaStatus if status.name.startswith("MPS_")},
 }
 
 
@@ -77,11 +101,14 @@ class _Driver(Library):
         return f"CUDA_ERROR_{status}" if failed or not text.value else text.value.decode(errors="replace")
 
     def skip_for(self, failure: CallFailure) -> Skip | None:
-        if failure.code in _SKIPS:
-            reason, message = _SKIPS[failure.code]
-            skip: Skip | None = Skip(reason, f"{message} ({failure.call} gave {failure.name})")
+        if failure.code in _MISMATCHES and has_mismatched_host():
+            return Skip("no_runtime", MISMATCHED_LIBRARIES, "libraries")
+        if skip := _SKIPS.get(failure.code):
+            skip = replace(skip, message=f"{skip.message} ({failure.call} gave {failure.name})")
         else:
             skip = common_skip(failure, failure.code)
+        if skip and (failure.call, failure.code) == (_OPEN_CONTEXT, Status.OUT_OF_MEMORY):
+            return replace(skip, obstacle="no_context")
         # A closed device file shows as one of several vague statuses.
         vague = skip is None or failure.code in (Status.NO_DEVICE, CudaStatus.OPERATING_SYSTEM)
         if failure.call == CALLS.init and vague:
@@ -150,7 +177,7 @@ class CudaRuntime(GpuRuntime):
             )
         if self._device.attribute(MPS_ENABLED):
             raise CannotTestError("exclusive", _MPS)
-        self._context = self._library.get("cuDevicePrimaryCtxRetain", self._device.handle)
+        self._context = self._library.get(_OPEN_CONTEXT, self._device.handle)
         self.make_current()
         for limit, size_bytes in RESERVES_BYTES.items():
             refused = (CudaStatus.UNSUPPORTED_LIMIT, Status.INVALID_VALUE)
@@ -166,4 +193,5 @@ def _choose(devices: list[ListedDevice], address: str) -> ListedDevice:
         if parse_address(device.bus_id) == address:
             return device
     listed = ", ".join(device.bus_id.lower() for device in devices) or "nothing"
-    raise CannotTestError("no_runtime", f"{_UNLISTED} (It lists {listed}, and not {address}.)")
+    message = f"{_UNLISTED.message} (It lists {listed}, and not {address}.)"
+    raise CannotTestError(_UNLISTED.reason, message, obstacle=_UNLISTED.obstacle)

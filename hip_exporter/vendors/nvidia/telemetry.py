@@ -7,9 +7,10 @@ import pynvml
 
 from hip_exporter.host.namespaces import in_host_pid_namespace
 from hip_exporter.host.pci import is_wsl, parse_address
-from hip_exporter.model.sample import WHOLE_CYCLE, Sample, SampleRequest, SamplerSetup
+from hip_exporter.model.sample import MISMATCHED_LIBRARIES, WHOLE_CYCLE, Sample, SampleRequest, SamplerSetup
 from hip_exporter.vendors.nvidia.board import BoardReader
 from hip_exporter.vendors.nvidia.host import Host
+from hip_exporter.vendors.nvidia.libraries import is_the_hosts_mismatch
 from hip_exporter.vendors.telemetry import TelemetryError
 
 _CURES = {
@@ -21,7 +22,7 @@ _CURES = {
         "load the nvidia kernel module, and check that /dev/nvidiactl exists and can be opened"
     ),
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
-        "the library and the kernel module differ after an upgrade, so reload the module or reboot"
+        "this container was given an earlier driver's libraries, so restart it"
     ),
     pynvml.NVML_ERROR_NO_PERMISSION: "give this user access to /dev/nvidiactl and each /dev/nvidiaN",
 }
@@ -46,7 +47,10 @@ class NvidiaTelemetry:
             self._fixed = None if self._offered else _listed_by_nvml()
         except pynvml.NVMLError as error:
             cure = _CURES.get(error.value, "run nvidia-smi, and look for NVRM in dmesg")
-            cure = _CURE_UNDER_WSL if under_wsl else cure
+            if under_wsl:
+                cure = _CURE_UNDER_WSL
+            elif is_the_hosts_mismatch(error.value):
+                cure = MISMATCHED_LIBRARIES
             raise TelemetryError(f"NVML cannot start ({error}): {cure}") from None
         self._host = Host(
             driver_version,

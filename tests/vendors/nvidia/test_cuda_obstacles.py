@@ -9,7 +9,7 @@ import pytest
 from hip_exporter.model.device import Partition
 from hip_exporter.model.probe import CallFailure, CheckResult, Finished, Opened
 from hip_exporter.vendors.nvidia.cuda import decode_version
-from rigs import tools
+from rigs import fake_nvml, tools
 from rigs.probe_worker import probe_request, run_script, run_worker
 
 ADDRESS = "0000:1b:00.0"
@@ -76,7 +76,7 @@ def test_an_inherited_mask_is_replaced(probe, mask, seen):
         ({"fake": {"cuInit": 805}}, "exclusive", "MPS"),
         ({"fake": {"cuInit": 34}}, "no_runtime", "stub"),
         ({"fake": {"cuInit": 802}}, "no_runtime", "nvidia-fabricmanager"),
-        ({"fake": {"cuInit": 803}}, "no_runtime", "Reboot"),
+        ({"fake": {"cuInit": 803}}, "no_runtime", "cuda-compat"),
         ({"fake": {"VERSION": 11040}}, "no_runtime", "driver 525"),
         ({"fake": {"nvrtcCompileProgram": 6}}, "unsupported", "error: no such thing"),
         ({"fake": {"ATTRIBUTE_75": 3}}, "unsupported", "not for sm_30"),
@@ -103,6 +103,29 @@ def test_a_skipped_status_is_still_reported(probe, call, code, reason):
     transcript = probe({call: code})
     assert (transcript.last.ending, transcript.last.skip.reason) == ("could_not_test", reason)
     assert [(failure.call, failure.code) for failure in transcript.all(CallFailure)] == [(call, code)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "obstacle"),
+    [
+        ({"address": "0000:2b:00.0"}, "unlisted"),
+        ({"fake": {"cuInit": 802}}, "not_ready"),
+        ({"fake": {"cuDevicePrimaryCtxRetain": 102}}, "licence"),
+        ({"fake": {"cuDevicePrimaryCtxRetain": 2}}, "no_context"),
+        ({"fake": {"cuMemHostAlloc": 2}}, None),
+        *(({"fake": {"cuInit": ours}}, None) for ours in (34, 304, 800, 805)),
+    ],
+)
+def test_a_refusal_says_whether_a_job_might_meet_it(probe, changes, obstacle):
+    assert probe(**changes).last.skip.obstacle == obstacle
+
+
+@pytest.mark.parametrize("code", [803, 804])
+@pytest.mark.parametrize(("nvml_says", "obstacle"), [(fake_nvml.VERSION_MISMATCH, "libraries"), ("", None)])
+def test_a_mismatch_is_the_hosts_only_if_nvml_meets_it_too(probe, toolkit, nvml, code, nvml_says, obstacle):
+    nvml.set(Init=nvml_says)
+    env = {**nvml.env, "LD_LIBRARY_PATH": f"{toolkit}/lib:{nvml.env['LD_LIBRARY_PATH']}"}
+    assert probe({"cuInit": code}, env).last.skip.obstacle == obstacle
 
 
 @pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="the device file is there")

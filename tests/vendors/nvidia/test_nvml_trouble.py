@@ -2,6 +2,7 @@
 
 import pytest
 
+from hip_exporter.vendors.nvidia.libraries import is_the_hosts_mismatch
 from rigs import fake_nvml
 from rigs.nvml_sampling import Watched
 
@@ -23,6 +24,20 @@ def test_a_card_whose_configuration_reads_as_all_ones_is_lost_whatever_nvml_says
     (gpu.device / "config").write_bytes(config)
     sample = watched.sample()
     assert (sample.reading, sample.lost) == (None, is_lost)
+
+
+@pytest.mark.parametrize(("mode", "is_prohibited"), [(0, False), (2, True), (3, False)])
+def test_only_one_compute_mode_keeps_every_job_out(gpu, watched, mode, is_prohibited):
+    gpu.set(ComputeMode=mode)
+    assert watched.read().is_prohibited == is_prohibited
+
+
+@pytest.mark.parametrize(
+    ("mounted", "is_the_hosts"), [("/proc", True), ("/lib/libnvidia-ml.so.570.86", False)]
+)
+def test_a_containers_stale_libraries_are_not_the_hosts(tmp_path, mounted, is_the_hosts):
+    (tmp_path / "mountinfo").write_text(f"36 35 98:0 {mounted} {mounted} ro - ext4 /dev/root rw\n")
+    assert is_the_hosts_mismatch(18, tmp_path / "mountinfo") == is_the_hosts
 
 
 def test_a_sleeping_card_is_not_lost(gpu, watched):
