@@ -20,6 +20,10 @@ def _by_link(values: Callable[[Link], Mapping[Any, float | None]]) -> Callable[[
     }
 
 
+def _nics(now: Reading) -> Values:
+    return {(one.nic, one.number, one.link_layer): 1 for one in now.network.ports} if now.network else None
+
+
 def _worst_bit_error_ratio(now: Reading) -> float | None:
     return max(
         (one.bit_error_ratio for one in now.links.each if one.bit_error_ratio is not None), default=None
@@ -259,7 +263,7 @@ READING: tuple[Family[Reading], ...] = (
     Family(
         "hip_gpu_nic_info",
         "The GPU's nearest InfiniBand or RoCE ports. `nic` is node_exporter's `device`.",
-        lambda now: now.network and {(one.nic, one.number, one.link_layer): 1 for one in now.network.ports},
+        _nics,
         ("nic", "port", "link_layer"),
     ),
     Family(
