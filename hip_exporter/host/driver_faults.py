@@ -74,11 +74,11 @@ _XID_GROUPS: dict[tuple[int, ...], Meaning] = {
     (11, 25, 32, 69, 80): _means("tenant", "the GPU was sent an invalid or damaged command"),
     (13,): _means("tenant", "a kernel raised an exception"),
     (31,): _means("tenant", "a job used an address that is not mapped"),
+    (43,): _means("tenant", "the driver stopped a job that had faulted"),  # all that a trap may leave
     (94,): _means("tenant", "an uncorrectable memory error was contained within one job"),
     _COPY_ENGINES: _means("tenant", "a copy engine raised an exception"),
     _MEDIA_ENGINES: _means("tenant", "a video or image engine raised an exception"),
     (37, 38, 44, 66, 67, 141): _means("informational", "the driver or its firmware recovered from an error"),
-    (43,): _means("informational", "the driver stopped a job that had faulted"),
     (45,): _means("informational", "the driver cleaned up after a job that was killed, or another Xid"),
     (63,): _means("informational", "faulty memory was noted, and is replaced at the next reset"),
     (78,): _means("informational", "a virtual GPU could not start with these driver versions"),

@@ -227,17 +227,27 @@ def test_energy_grows_at_the_power_drawn(tmp_path, address):
     assert watts == pytest.approx(last.value("hip_gpu_power_watts", gpu=address), rel=0.15)
 
 
-def test_a_tenants_trap_counts_an_xid_and_leaves_the_verdict_ok(tmp_path, address):
-    with real_daemon(tmp_path, "--probe.idle-for=0", "--probe.standard-interval=0") as daemon:
+def test_a_tenants_trap_is_counted_and_followed_by_a_probe_and_the_gpu_stays_ok(tmp_path, address):
+    def probes(metrics):
+        return sum(one.value for one in metrics.select("hip_probe_runs_total", gpu=address))
+
+    none_is_due = ("--probe.interval=1h", "--probe.standard-interval=0")
+    with real_daemon(tmp_path, "--probe.idle-for=0", *none_is_due) as daemon:
         before = daemon.wait_for(lambda metrics: metrics.value("hip_probe_runs_total", gpu=address))
         assert not any(before.by("code", "hip_gpu_xid_errors_total", gpu=address).values())
+        with tenant():
+            next_sample(daemon, address)
+        for _ in range(3):
+            after_a_sound_job = next_sample(daemon, address)
+        assert probes(after_a_sound_job) == probes(before)
         with tenant() as process:
             process.stdin.write("trap")
         daemon.wait_for(
             lambda metrics: metrics.value("hip_gpu_xid_errors_total", gpu=address, code="43") == 1
         )
+        daemon.wait_for(lambda metrics: probes(metrics) > probes(before), 90)
         after = next_sample(daemon, address)
-    assert (after.verdict(address), after.findings(address)) == ("ok", set())
+    assert (after.verdict(address), after.findings(address), daemon.logs("finding")) == ("ok", set(), [])
     assert sum(one.labels.get("gpu") == address for one in after.samples) <= 200
 
 

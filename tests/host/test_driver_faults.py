@@ -20,7 +20,7 @@ def test_only_the_catalogues_codes_are_faults(fault_class):
 
 
 def test_a_jobs_own_errors_are_the_tenants():
-    assert {meaning("xid", code).fault_class for code in (8, 13, 31, 32, 68, 69, 94)} == {"tenant"}
+    assert {meaning("xid", code).fault_class for code in (8, 13, 31, 32, 43, 68, 69, 94)} == {"tenant"}
 
 
 @pytest.mark.parametrize(
