@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, HEALTHY
 from hip_exporter.cli.output import plain, print_json, print_table, size, target_name
-from hip_exporter.cli.survey import Survey
-from hip_exporter.cli.wiring import hop_lines, link_lines, nic_lines, peer_lines, read_wiring, routes_of
+from hip_exporter.cli.wiring import hop_lines, link_lines, nic_lines, peer_lines, read_wiring
 from hip_exporter.config.settings import Settings
 from hip_exporter.errors import UserError
+from hip_exporter.examining.survey import Survey
 from hip_exporter.host.routes import Routes
 from hip_exporter.model.device import Identity, Partition, Properties
 from hip_exporter.model.sample import Reading
@@ -68,7 +68,7 @@ async def _describe_all(settings: Settings) -> list[Device]:
     async with Supervisor() as supervisor:
         survey, slots = Survey(supervisor, settings), asyncio.Semaphore(_MOST_AT_ONCE)
         identities = await survey.take()
-        routes = routes_of(survey, identities)
+        routes = survey.routes(identities)
 
         async def describe(identity: Identity, partition: Partition) -> Device:
             async with slots:

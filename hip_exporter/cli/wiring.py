@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from hip_exporter.cli.survey import Survey
 from hip_exporter.host.placement import read_placement
-from hip_exporter.host.routes import Routes, find_routes
-from hip_exporter.model.device import Identity
+from hip_exporter.host.routes import Routes
 from hip_exporter.model.network import Hop, Network, Port
 from hip_exporter.model.peers import Route
 from hip_exporter.model.sample import LinkState, Reading
@@ -35,12 +33,6 @@ class Wiring(Struct, frozen=True):
     peers: dict[str, Route]
     nics: tuple[Port, ...]
     pcie_hops: tuple[Hop, ...]
-
-
-def routes_of(survey: Survey, identities: Sequence[Identity]) -> Routes:
-    """Give the routes between these GPUs, by their latest readings."""
-    readings = {address: sample.reading for address, sample in survey.samples.items() if sample.reading}
-    return find_routes(str(survey.settings.path.sysfs), identities, readings)
 
 
 def read_wiring(sysfs: str, address: str, reading: Reading, routes: Routes) -> Wiring:
