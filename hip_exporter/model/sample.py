@@ -251,6 +251,7 @@ class Discovered(Struct, frozen=True, tag=True):
 
     addresses: tuple[str, ...]
     error: str | None = None
+    needs_new_sampler: bool = False  # and is otherwise well
 
 
 class Sampled(Struct, frozen=True, tag=True):

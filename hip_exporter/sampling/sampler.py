@@ -191,6 +191,10 @@ class Sampler:
                 self._patience_cycles = _FIRST_PATIENCE_CYCLES
 
     def _hear_discovery(self, message: Discovered) -> None:
+        if message.needs_new_sampler:  # the last readings stand meanwhile
+            self.stop()
+            self.cycle()
+            return
         if message.error:
             self._fail("driver", message.error)
             self.offered = ()

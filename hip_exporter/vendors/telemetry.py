@@ -10,6 +10,10 @@ class TelemetryError(Exception):
     """The driver cannot be asked at all. The text names the cause and the cure."""
 
 
+class OutdatedError(TelemetryError):
+    """Nothing is wrong, but only a new process can see what has changed."""
+
+
 class Telemetry(Protocol):
     """Made from a SamplerSetup. It opens no compute context and wakes no GPU."""
 

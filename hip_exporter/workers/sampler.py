@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hip_exporter.host.ignored_processes import IgnoredProcesses
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Discovered, Problem, Sample, Sampled, SampleRequest, SamplerSetup
-from hip_exporter.vendors.telemetry import Telemetry, TelemetryError
+from hip_exporter.vendors.telemetry import OutdatedError, Telemetry, TelemetryError
 from hip_exporter.workers.channel import Channel
 from hip_exporter.workers.network import NetworkWatch
 from hip_exporter.workers.turns import Turns
@@ -82,7 +82,7 @@ def main() -> None:
         while True:
             sampling.answer(channel.receive(SampleRequest))
     except TelemetryError as error:
-        channel.send(Discovered((), str(error)))
+        channel.send(Discovered((), str(error), isinstance(error, OutdatedError)))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from hip_exporter.model.sample import MISMATCHED_LIBRARIES, WHOLE_CYCLE, Sample,
 from hip_exporter.vendors.nvidia.board import BoardReader
 from hip_exporter.vendors.nvidia.host import Host
 from hip_exporter.vendors.nvidia.libraries import is_the_hosts_mismatch
-from hip_exporter.vendors.telemetry import TelemetryError
+from hip_exporter.vendors.telemetry import OutdatedError, TelemetryError
 
 _CURES = {
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
@@ -62,7 +62,7 @@ class NvidiaTelemetry:
     def discover(self) -> Sequence[str]:
         offered = self._listed_by_kernel()
         if arrived := offered - self._offered:
-            raise TelemetryError(f"{min(arrived)} arrived after NVML started: a new sampler will read it")
+            raise OutdatedError(f"{min(arrived)} arrived after NVML started: a new sampler will read it")
         self._offered = offered
         return sorted(offered if self._fixed is None else self._fixed)
 

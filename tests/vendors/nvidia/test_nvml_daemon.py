@@ -204,3 +204,12 @@ def test_pausing_one_gpu_closes_every_node(daemon, nvml):
     assert not nodes & daemon_files(daemon)
     assert daemon.run("resume", "--gpu", nvml.gpus[0].uuid).returncode == 0
     daemon.wait_for(lambda metrics: up(metrics, nvml) == [1, 1])
+
+
+def test_a_gpu_that_returns_costs_its_neighbour_no_reading(daemon, nvml):
+    neighbour, gone = nvml.gpus
+    gone.remove()
+    daemon.wait_for(lambda now: "missing" in now.findings(gone.address))
+    gone.restore()
+    metrics = daemon.wait_for(lambda now: up(now, nvml) == [1, 1])
+    assert not any(metrics.by("source", "hip_gpu_sample_errors_total", gpu=neighbour.address).values())
