@@ -92,8 +92,9 @@ class Intake:
         for result in probed.results:
             evidence = gpu.record_probe(result, probed.temperatures_celsius)
             monitor.probers[address].log.tell(result, evidence, by="check")
-        # The word may have waited in the spool, but a stuck probe holds its lock for as long as it lasts.
-        gpu.note_stuck_probe(is_stuck=probed.is_stuck and is_locked(monitor.settings.path.sysfs, address))
+        gpu.note_stuck_probe(is_stuck=probed.is_stuck)
+        if probed.is_stuck and not is_locked(monitor.settings.path.sysfs, address):
+            gpu.note_stuck_probe(is_stuck=False)  # the word waited in the spool, and the probe has gone since
 
 
 def _has_timed_out(result: ProbeResult) -> bool:
