@@ -34,6 +34,7 @@ class BusGpu(Struct, frozen=True):
     vendor: Vendor
     driver: str | None
     next_driver: str | None = None  # of a GPU with none, the only one that may bind to it
+    is_between_drivers: bool = False  # it had one a moment ago, as on its way to or from a virtual machine
 
     @property
     def bound(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from hip_exporter.model.device import CPU_ADDRESS, Vendor
 from hip_exporter.model.sample import Sampled, SamplerSetup
 from hip_exporter.sampling.sampler import Sampler
 from hip_exporter.supervisor import Child, Supervisor
+
+_BETWEEN_DRIVERS_INTERVALS = 6
 
 
 class Machine:
@@ -35,6 +38,7 @@ class Machine:
         self._supervisor, self._on_sample, self._on_change = supervisor, on_sample, on_change
         self._bus = Bus(settings.path.sysfs)
         self._gpus: tuple[BusGpu, ...] = ()
+        self._had_driver_at: dict[str, float] = {}
         self._drivers: set[Vendor] = set()
         self._samplers: dict[Vendor, Sampler] = {}
 
@@ -148,7 +152,16 @@ class Machine:
             # A module may start or finish during a scan, so its state is read before and after another.
             gpus = self._bus.scan()
             changing |= self._changing(DRIVERS)
-        self._gpus, self.changing_drivers = gpus, changing & {gpu.vendor for gpu in gpus if not gpu.bound}
+        self.changing_drivers = changing & {gpu.vendor for gpu in gpus if not gpu.bound}
+        self._gpus = tuple(map(self._with_driver_history, gpus))
+
+    def _with_driver_history(self, gpu: BusGpu) -> BusGpu:
+        now, last = time.monotonic(), self._had_driver_at.get(gpu.address)
+        if gpu.driver:
+            self._had_driver_at[gpu.address] = now
+        elif last and now - last < _BETWEEN_DRIVERS_INTERVALS * self.settings.sample.interval_seconds:
+            return replace(gpu, is_between_drivers=True)
+        return gpu
 
     def _changing(self, vendors: Collection[Vendor]) -> frozenset[Vendor]:
         return frozenset(one for one in vendors if is_module_changing(self.settings.path.sysfs, DRIVERS[one]))
