@@ -14,7 +14,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from types import ModuleType
-from typing import NoReturn, get_args
+from typing import NoReturn
 
 from hip_exporter import __version__
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL
@@ -35,7 +35,8 @@ _COMMANDS = {
     "report": ("report", "print all that the daemon knows of one card, for its vendor's return desk"),
     "pause": ("control", "take the daemon off the GPUs, and return once it holds no handle"),
     "resume": ("control", "end a pause"),
-    "clear": ("control", "release a GPU's latched faults, or stop expecting a missing GPU"),
+    "retest": ("retest", "prove a GPU after its repair; exits 0 back in service, 1 fault, 2 could not tell"),
+    "clear": ("control", "say that a person has seen to a GPU's findings, or stop expecting a missing GPU"),
     "drill": ("control", "send a staged fault through to the alerts"),
 }
 
@@ -43,25 +44,6 @@ _COMMANDS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see `{self.prog} --help`)")
-
-
-def _add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
-    from hip_exporter.cli.arguments import GPU_ID, add_gpus, duration
-    from hip_exporter.model.probe import FaultKind
-
-    add = parser.add_argument
-    if command in ("pause", "resume"):
-        add_gpus(parser)
-    if command in ("clear", "drill"):
-        node = ", or `node` to expect only the GPUs that are present now" if command == "clear" else ""
-        add("gpu", metavar="ID", help=GPU_ID + node)
-    if command == "report":
-        add("gpu", metavar="ID", help=f"{GPU_ID}, or a serial number; the card may have left the node")
-    if command == "drill":
-        add("kind", choices=(*get_args(FaultKind), "stop"), help="the fault to stage, or `stop` to end it")
-    if default := {"pause": "30m", "drill": "5m"}.get(command):
-        lasts = f"how long it lasts; default: {default}"
-        add("--for", dest="seconds", type=duration, default=default, metavar="TIME", help=lasts)
 
 
 def _module(command: str) -> ModuleType:
@@ -87,7 +69,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         if name == argv[0]:
             if name != "serve":
                 command.add_argument("--json", action="store_true", help="print JSON")
-            getattr(_module(name), "add_arguments", _add_arguments)(name, command)
+            getattr(_module(name), "add_arguments", lambda *_: None)(name, command)
             add_settings_flags(command, listed=name == "serve")
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from hip_exporter.cli.arguments import GPU_ID
 from hip_exporter.cli.exit_codes import HEALTHY
 from hip_exporter.cli.output import local_time, plain, print_json, print_table
 from hip_exporter.cli.report_readings import conditions, counts_above_zero, errors_and_links
@@ -13,6 +14,12 @@ from hip_exporter.control.messages import CardReport, FindingReport, Report
 from hip_exporter.model.health import Document
 
 _TIMEOUT_SECONDS = 5.0
+
+
+def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "gpu", metavar="ID", help=f"{GPU_ID}, or a serial number; the card may have left the node"
+    )
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -53,6 +60,10 @@ def _print(report: CardReport) -> None:
         _section("Probe evidence", _evidence(evidence))
     _section("Kernel log", ((local_time(line["unix"]), line["text"]) for line in report.kernel_log))
     _section("Recent pods and jobs", map(_holder, report.holders))
+    faults = ((local_time(one["unix"]), one["job"], one["program"]) for one in report.job_faults)
+    _section("Faults of jobs", faults)
+    for note in report.notes:
+        print(f"\n{plain(note)}")
 
 
 def _section(title: str, rows: Iterable[Sequence[object]]) -> None:

@@ -33,6 +33,14 @@ class Resume(Struct, frozen=True, tag=True):
 
 class Clear(Struct, frozen=True, tag=True):
     gpu: str
+    rules: tuple[str, ...] = ()  # none means all
+    forget: bool = False
+
+
+class Retest(Struct, frozen=True, tag=True):
+    """A person has repaired this GPU. Which probes must it pass?"""
+
+    gpu: str
 
 
 class Drill(Struct, frozen=True, tag=True):
@@ -60,7 +68,7 @@ class Probed(Struct, frozen=True, tag=True):
     bears_on_a_fault: bool = True  # all but a pass that repeats no failure, which a full spool may refuse
 
 
-Request = Status | Pauses | Pause | Resume | Clear | Drill | StopDrill | Report | Probed
+Request = Status | Pauses | Pause | Resume | Clear | Retest | Drill | StopDrill | Report | Probed
 
 
 class GpuReport(Struct, frozen=True):
@@ -78,6 +86,8 @@ class GpuReport(Struct, frozen=True):
     evidence: tuple[Document, ...]  # each was an Evidence in the release that made it
     replay_command: str | None = None
     withdrawal: GpuWithdrawal | None = None
+    last_proved_unix: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 class NodeReport(Struct, frozen=True):
@@ -88,6 +98,15 @@ class NodeReport(Struct, frozen=True):
     severity: Mapping[str, Severity] = {}
     withdrawal: NodeWithdrawal | None = None
     probe_timeout_seconds: float = 0.0
+    host: str = ""
+    probe_when: str = "idle"
+    kernel_log_records_lost: int = 0
+
+
+class RetestPlan(Struct, frozen=True):
+    gpu: str
+    findings: tuple[Finding, ...]  # as they were before
+    attempts: tuple[Document, ...]
 
 
 class FindingReport(Struct, frozen=True):
@@ -115,6 +134,8 @@ class CardReport(Struct, frozen=True):
     evidence: tuple[Document, ...]
     kernel_log: tuple[Document, ...]
     holders: tuple[Document, ...]
+    job_faults: tuple[Document, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class Reply(Struct, frozen=True):
@@ -122,4 +143,5 @@ class Reply(Struct, frozen=True):
     message: str = ""
     report: NodeReport | None = None
     card: CardReport | None = None
+    retest: RetestPlan | None = None
     pauses: Mapping[str, Skip] = {}

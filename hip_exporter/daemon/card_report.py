@@ -19,11 +19,15 @@ from hip_exporter.host.placement import read_placement
 from hip_exporter.model.holders import Attribution
 
 
+def host_name() -> str:
+    return os.environ.get("NODE_NAME") or os.uname().nodename
+
+
 def report_on(node: Node, name: str, settings: Settings) -> CardReport:
     card = _find_card(node, name)
     gpu = next((gpu for gpu in node.gpus.values() if card is gpu.card or card is gpu.former), None)
     if gpu and card is gpu.former:  # a card whose driver does not start never says who it is
-        card = merged(card, gpu.card)
+        card = merged(card, gpu.card, node.now)
     status = gpu.status(Attribution(), counts_driver_events=True) if gpu else None
     # The reading that was stored with the newest finding may be all that is left of a card.
     stored = max(
@@ -42,7 +46,7 @@ def report_on(node: Node, name: str, settings: Settings) -> CardReport:
     )
     runtimes = (one.properties.runtime_version for one in (status.probes if status else ()) if one.properties)
     return CardReport(
-        host=os.environ.get("NODE_NAME") or os.uname().nodename,
+        host=host_name(),
         made_unix=time.time(),
         exporter_version=__version__,
         kernel_release=os.uname().release,
@@ -63,6 +67,8 @@ def report_on(node: Node, name: str, settings: Settings) -> CardReport:
         evidence=tuple(evidence_of(card)),
         kernel_log=msgspec.to_builtins(card.kernel_log),
         holders=msgspec.to_builtins(card.holders),
+        job_faults=msgspec.to_builtins(card.job_faults),
+        notes=status.notes if status else (),
     )
 
 

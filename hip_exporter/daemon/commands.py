@@ -16,12 +16,14 @@ from hip_exporter.control.messages import (
     Report,
     Request,
     Resume,
+    Retest,
     Status,
     StopDrill,
 )
-from hip_exporter.daemon.card_report import report_on
+from hip_exporter.daemon.card_report import host_name, report_on
 from hip_exporter.daemon.intake import Intake
 from hip_exporter.daemon.monitor import Monitor
+from hip_exporter.daemon.repairs import clear_gpu, clear_node, plan_retest
 from hip_exporter.errors import UserError
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.host.gpu_ids import find_gpu
@@ -51,12 +53,20 @@ class Commands:
             case Probed():
                 await self._intake.take(request)
                 return Reply()
+            case Retest():
+                await self._intake.drain()
+                self._monitor.settle()
+                plan = plan_retest(self._find(request.gpu))
+                log.info("command", command="retest", gpu=plan.gpu)
+                self._monitor.settle()
+                return Reply(retest=plan)
             case Pause():
                 message = await self._pause(request)
             case Resume():
                 message = self._resume(request)
             case Clear():
-                message = self._clear_node() if request.gpu == "node" else self._clear(request)
+                await self._intake.drain()  # or an older fault would come back after it
+                message = self._clear(request)
             case Drill():
                 message = self._drill(request)
             case StopDrill():
@@ -110,29 +120,16 @@ class Commands:
         self._monitor.cycle()
         return f"Resumed {', '.join(addresses) or 'every GPU'}."
 
-    def _clear_node(self) -> str:
-        if self._monitor.settings.gpus.expected is not None:
-            raise UserError("gpus.expected sets how many GPUs are expected: change it, and reload")
-        self._monitor.cycle()
-        self._monitor.settle()
-        self._node.expect_only_those_present()
-        return f"{self._node.most_seen} GPUs are expected now."
-
     def _clear(self, request: Clear) -> str:
         """While a drill runs, `clear` ends only that: whoever typed it may not know of a real fault."""
+        self._monitor.cycle()
+        self._monitor.settle()
+        if request.gpu == "node":
+            return clear_node(self._node, request, self._monitor.settings)
         gpu = self._find(request.gpu)
         if gpu.drill.findings():
             return self._stop_drill(StopDrill(gpu.address))
-        if self._node.is_absent(gpu):
-            self._node.stop_expecting(gpu)
-            return f"{gpu.address} is no longer expected."
-        rules = gpu.clear()
-        self._monitor.cycle()
-        return (
-            f"Cleared {', '.join(rules)} on {gpu.address}."
-            if rules
-            else f"{gpu.address} has nothing latched."
-        )
+        return clear_gpu(self._node, gpu, request)
 
     def _drill(self, request: Drill) -> str:
         gpu = self._find(request.gpu)
@@ -179,6 +176,8 @@ class Commands:
                 evidence=tuple(self._node.gpus[gpu.identity.address].evidence),
                 replay_command=gpu.replay_command,
                 withdrawal=gpu.withdrawal,
+                last_proved_unix=gpu.last_proved_unix,
+                notes=gpu.notes,
             )
             for gpu in snapshot.gpus
         )
@@ -190,4 +189,7 @@ class Commands:
             health.severity,
             withdrawal=snapshot.withdrawal,
             probe_timeout_seconds=monitor.settings.probe.timeout_seconds,
+            host=host_name(),
+            probe_when=snapshot.probe_when,
+            kernel_log_records_lost=snapshot.kernel_log_records_lost,
         )

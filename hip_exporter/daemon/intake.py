@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from hip_exporter.control import spool
 from hip_exporter.control.messages import Probed
 from hip_exporter.daemon.background import Background
 from hip_exporter.daemon.monitor import Monitor
+from hip_exporter.daemon.probe_log import ProbeLog
 from hip_exporter.errors import UserError
 from hip_exporter.logs import ErrorLog, log
 from hip_exporter.model.probe import ProbeResult
@@ -38,6 +40,8 @@ class Intake:
             self._monitor.settle()
 
     async def drain(self) -> None:
+        if self._node.unread_state is None:
+            return  # the state says which results have been taken already
         async with self._turn:
             found = await self._disk.call(self._read_spool, _DISK_SECONDS)
             if found is None:
@@ -85,16 +89,17 @@ class Intake:
             raise UserError("a timeout under a shorter probe.timeout than the daemon's is not recorded")
         if address not in monitor.machine.on_bus:
             monitor.cycle()  # it may have come since the last scan
-        gpu = self._node.reached_by_another(probed.identity)
-        if gpu is None:
+        if address in monitor.machine.ignored:
             raise UserError(f"the daemon does not watch {address}")
         monitor.settle()
-        for result in probed.results:
-            evidence = gpu.record_probe(result, probed.temperatures_celsius)
-            monitor.probers[address].log.tell(result, evidence, by="check")
-        gpu.note_stuck_probe(is_stuck=probed.is_stuck)
-        if probed.is_stuck and not is_locked(monitor.settings.path.sysfs, address):
-            gpu.note_stuck_probe(is_stuck=False)  # the word waited in the spool, and the probe has gone since
+        for result in itertools.filterfalse(self._node.has_taken, probed.results):
+            evidence = self._node.take_result(probed.identity, result, probed.temperatures_celsius)
+            prober = monitor.probers.get(address)
+            (prober.log if prober else ProbeLog(address)).tell(result, evidence, by="check")
+        if gpu := self._node.gpus.get(address):
+            gpu.note_stuck_probe(is_stuck=probed.is_stuck)
+            if probed.is_stuck and not is_locked(monitor.settings.path.sysfs, address):
+                gpu.note_stuck_probe(is_stuck=False)  # the word waited in the spool, and the probe has gone
 
 
 def _has_timed_out(result: ProbeResult) -> bool:

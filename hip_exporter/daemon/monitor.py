@@ -17,6 +17,7 @@ from hip_exporter.daemon.holders import Holders
 from hip_exporter.daemon.prober import Prober, ProberContext
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.health.node import EVERY_GPU, Node
+from hip_exporter.health.record import NodeRecord
 from hip_exporter.health.samples import FRESH_FOR_INTERVALS
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.card_ids import read_card_ids
@@ -107,7 +108,7 @@ class Monitor:
         for prober in self.probers.values():
             prober.close()
         self.machine.sample(all_paused=True)
-        self._keeper.save(self.node.record(self._driver_events.cursor), recheck=True)
+        self._keeper.save_last(self._last_record)
         self._debouncer.cancel()
 
     def samples(self) -> list[Sample]:
@@ -126,8 +127,7 @@ class Monitor:
 
     def settle(self) -> Snapshot:
         """Judge and publish now. The state is saved first, so that a fault that was shown is never lost."""
-        if record := self._keeper.take_news():
-            self.node.absorb(record)
+        self._take_stored()
         inventory = self._take_inventory()
         self._driver_events.feed(self.node)
         if self._has_attributed:
@@ -142,6 +142,17 @@ class Monitor:
     def changed_on_another_thread(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self.changed)
+
+    def _take_stored(self) -> None:
+        while record := self._keeper.take_news():
+            self.node.absorb(record)
+        self.node.unread_state = self._keeper.unread
+
+    def _last_record(self) -> NodeRecord:
+        """The driver may have just said why the host is going down."""
+        self._take_stored()
+        self._driver_events.feed(self.node, is_last=True)
+        return self.node.record(self._driver_events.cursor)
 
     def _take_inventory(self) -> Inventory:
         inventory = take_inventory(self.machine)
@@ -221,6 +232,7 @@ class Monitor:
             backends_up={vendor: error is None for vendor, error in errors.items()},
             attribution_up={source: error is None for source, error in attribution.sources.items()},
             kernel_log_up=self._driver_events.readable,
+            kernel_log_records_lost=self._driver_events.records_lost,
             sxids=node.sxids.shown(self.settings.sample.interval_seconds, time.monotonic()),
             state_read=self._keeper.has_read,
             state_saved=self._keeper.saved,

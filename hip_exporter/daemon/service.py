@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import replace
-
 from hip_exporter import __version__
+from hip_exporter.config.keys import keep_until_restart
 from hip_exporter.config.settings import Settings
 from hip_exporter.daemon.background import Background
 from hip_exporter.daemon.commands import Commands
@@ -21,6 +20,7 @@ from hip_exporter.logs import ErrorLog, configure_logging, log
 from hip_exporter.metrics.exposition import Exposition
 from hip_exporter.supervisor import Supervisor
 from hip_exporter.web.server import WebServer
+from hip_exporter.withdrawal.withdrawer import Withdrawer
 
 _RELOAD_GATHER_SECONDS = 0.1  # a storm of signals costs one reload in this time
 _RELOAD_SECONDS = 10.0
@@ -28,8 +28,6 @@ _RELOAD_SECONDS = 10.0
 
 def _add_withdrawal(monitor: Monitor) -> Callable[[], None]:
     """Pass each snapshot through withdrawal. Give the call that ends it."""
-    from hip_exporter.withdrawal.withdrawer import Withdrawer  # a daemon without it need not carry it
-
     withdrawer = Withdrawer(monitor.settings, monitor.changed_on_another_thread)
     monitor.withdraw = lambda snapshot: withdrawer.act(snapshot, monitor.settings)
     return withdrawer.close
@@ -58,7 +56,8 @@ class Service:
             loop.add_signal_handler(number, stopping.set)
         async with Supervisor() as supervisor, contextlib.AsyncExitStack() as cleanup:
             monitor = Monitor(supervisor, self._settings, self._exposition.publish)
-            if self._settings.withdraw.is_on:
+            # With a node's name alone, it removes the taints that have been turned off.
+            if self._settings.withdraw.is_on or self._settings.withdraw.own_node:
                 cleanup.callback(_add_withdrawal(monitor))
             loop.add_signal_handler(signal.SIGHUP, self._reload_asked.set)
             await monitor.start()
@@ -111,19 +110,9 @@ class Service:
         monitor.cycle()
 
     def _keep_fixed_keys(self, new: Settings) -> Settings:
-        old = self._settings
-        kept = replace(
-            new,
-            web=replace(new.web, listen_address=old.web.listen_address),
-            withdraw=replace(old.withdraw, rules=new.withdraw.rules, dry_run=new.withdraw.dry_run),
-            path=old.path,
-            log=replace(new.log, format=old.log.format),
-        )
-        if kept != new:
-            log.warning(
-                "web.listen_address, withdraw.amd_socket, withdraw.node_*, path.* and log.format "
-                "change only with a restart"
-            )
+        kept, refused = keep_until_restart(self._settings, new)
+        if refused:
+            log.warning("these settings change only with a restart", settings=", ".join(refused))
         return kept
 
     def _log_unexpected(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -23,7 +23,7 @@ from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.probe import Injection, ProbeRequest, ProbeResult, Skip, Stage
 from hip_exporter.model.sample import Reading
 from hip_exporter.probing.probe import request_for
-from hip_exporter.probing.repeats import Attempt, has_failed, has_tested
+from hip_exporter.probing.repeats import Attempt, Case, has_failed, has_tested
 from hip_exporter.probing.schedule import LINGER_SECONDS, tenants
 
 _MOST_PROBES_KEPT = 8
@@ -198,7 +198,7 @@ class Examination:
                 if self._runner.probe:
                     self._hand_over(Probed(self.identity, (), self._policy.exit_seconds, is_stuck=True))
                 target = self._gpu.targets.get(partition.index)
-                if target is None or target.waiting is None or not has_failed(results[-1]):
+                if target is None or target.waiting is None or not Case(results[-1]).awaits_repeat:
                     return None
                 attempt = target.waiting.attempt
             return STUCK
@@ -209,7 +209,7 @@ class Examination:
         """The engine looks back over its last few probes, and a burn-in answers for them all."""
         self._rounds[partition] += _has_passed(results)
         self._failed_rounds[partition] += any(map(has_failed, results))
-        if _has_passed(results) and results[0].outcome not in ("pass", "wrong_answer"):
+        if _has_passed(results) and results[0].outcome not in ("pass", "wrong_answer", "inconclusive"):
             self._lone_failures[partition] += 1
             failures, rounds = self._lone_failures[partition], self._rounds[partition]
             if failures >= max(_LEAST_LONE_FAILURES, rounds / _ROUNDS_A_LONE_FAILURE):

@@ -34,7 +34,7 @@ class Survey:
         self.listeners: list[Callable[[Sampled], None]] = []
         self.kernel_events: Counter[tuple[str, str]] = Counter()  # by address and kind
         self.kernel_log_error: str | None = None
-        self._kernel_log = KernelLog(settings.path.kernel_log, settings.path.procfs, None)
+        self._kernel_log = KernelLog(settings.path.kernel_log, settings.path.procfs)
         self.node = Node(NodeRecord(), None, Clock(), SilentJournal(), waits=False)
         self._tenancies: dict[str, Tenancy] = {}
 

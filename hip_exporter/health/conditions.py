@@ -6,12 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hip_exporter.config.settings import Settings
-from hip_exporter.health.record import Card, Episode
+from hip_exporter.health import life
+from hip_exporter.health.record import Card, Cause, Episode
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.rules.rule import Answers, Observation
 from hip_exporter.health.samples import FRESH_FOR_INTERVALS
 
-_MOST_SENTENCES = 4
 _TESTS = {name: rule.test for name, rule in RULES.items() if rule.test}
 
 
@@ -32,6 +32,7 @@ class Conditions:
 
     def __init__(self, *, waits: bool) -> None:
         self.kept: set[str] = set()  # rules with a finding that the last look could not confirm
+        self.gone: set[tuple[str, str]] = set()  # rules and subjects that it found to hold no longer
         self.waits = waits
         self._pending: dict[str, _Pending] = {}
         self._work_when_held: dict[str, float] = {}
@@ -45,11 +46,11 @@ class Conditions:
         return work_seconds - self._work_when_held.get(rule, 0.0)
 
     def apply(self, seen: Observation, settings: Settings, now: float) -> Card:
-        """Give the card with the findings that this look has begun, changed or ended.
+        """Give the card with the findings that this look has begun or changed.
 
         `now` is when the last sample was taken, so that one sample judged twice is one look.
         """
-        card, self.kept = seen.card, set()
+        card, self.kept, self.gone = seen.card, set(), set()
         open_episodes = {episode.finding.rule: episode for episode in card.episodes}
         for name, test in _TESTS.items():
             answers = test(seen)
@@ -57,24 +58,29 @@ class Conditions:
             if holds:
                 self._work_when_held[name] = seen.trends.work_seconds
             if episode := open_episodes.get(name):
-                card = self._follow(card, episode, answers, seen.now_unix)
+                card = self._follow(card, episode, answers, seen)
             elif holds or name in self._pending:
-                card = self._await(card, name, answers, settings, now, seen.now_unix)
+                card = self._await(card, name, answers, settings, now, seen)
         return card
 
-    def _follow(self, card: Card, episode: Episode, answers: Answers, now_unix: float) -> Card:
-        causes = _standing(episode.causes, answers)
-        if not causes:
-            return card.ending(lambda one: one.key == episode.key, now_unix)
+    def _follow(self, card: Card, episode: Episode, answers: Answers, seen: Observation) -> Card:
+        rule, before = episode.finding.rule, episode.causes
+        self.gone.update((rule, subject) for subject, told in answers.items() if told is None)
         if not any(answers.values()):
-            self.kept.add(episode.finding.rule)
-        if causes == episode.causes:
+            self.kept.add(rule)
+        changed = {
+            subject: Cause(told, "gone", seen.now)
+            for subject, told in answers.items()
+            if told and (subject not in before or before[subject].told != told)
+        }
+        if not changed:
             return card
-        finding = replace(episode.finding, message=message_of(causes))
-        return card.with_episode(replace(episode, finding=finding, causes=causes, last_seen_unix=now_unix))
+        return card.with_episode(
+            replace(life.with_causes(episode, {**before, **changed}), last_seen_unix=seen.now_unix)
+        )
 
     def _await(
-        self, card: Card, name: str, answers: Answers, settings: Settings, now: float, now_unix: float
+        self, card: Card, name: str, answers: Answers, settings: Settings, now: float, seen: Observation
     ) -> Card:
         rule, before = RULES[name], self._pending.pop(name, None)
         wait = rule.wait_seconds(settings) if rule.wait_seconds else 0.0
@@ -87,20 +93,15 @@ class Conditions:
             self._pending.update({name: before} if before else {})
             return card
         causes = _standing({}, answers)
-        pending = replace(before or _Pending(now_unix, now, now, causes), last_held=now, causes=causes)
+        pending = replace(before or _Pending(seen.now_unix, now, now, causes), last_held=now, causes=causes)
         if wait and not (now - pending.since >= wait if self.waits else now > pending.since):
             self._pending[name] = pending
             return card
-        finding = rule.finding(name, message_of(causes), pending.started_unix)
-        return card.with_episode(Episode(finding, now_unix, causes))
+        raised = {subject: Cause(told, "gone", seen.now) for subject, told in causes.items()}
+        episode = life.new_episode(name, raised, pending.started_unix)
+        return card.with_episode(replace(episode, last_seen_unix=seen.now_unix))
 
 
 def _standing(before: Mapping[str, str], answers: Answers) -> dict[str, str]:
     """The causes that hold now, and the earlier ones of which the rule cannot tell."""
     return {subject: sentence for subject, sentence in {**before, **answers}.items() if sentence}
-
-
-def message_of(causes: Mapping[str, str]) -> str:
-    sentences = list(dict.fromkeys(causes.values()))
-    rest = len(sentences) - _MOST_SENTENCES
-    return " ".join(sentences[:_MOST_SENTENCES]) + (f" There are {rest} more like these." if rest > 0 else "")

@@ -26,10 +26,10 @@ def with_readings(card: Card, last: Reading | None) -> Card:
     return card
 
 
-def with_log_line(card: Card, event: KernelEvent, now_unix: float) -> Card:
+def with_log_line(card: Card, event: KernelEvent, unix: float) -> Card:
     """A tenant can fault again and again, so its lines are dropped before those of the GPU's own faults."""
     is_fault = meaning(event.kind, event.code, event.text).is_fault
-    lines = [*card.kernel_log, LogLine(now_unix, event.text, is_fault)]
+    lines = [*card.kernel_log, LogLine(unix, event.text, is_fault)]
     while len(lines) > _MOST_LINES:
         lines.remove(next((line for line in lines[:-1] if not line.is_fault), lines[0]))
     return replace(card, kernel_log=tuple(lines))

@@ -25,7 +25,7 @@ class Drill:
     def start(self, kind: FaultKind, seconds: float) -> None:
         self.stop()
         rule, now_unix = kind.replace("-", "_"), self._clock.unix()
-        message = f"This is a drill of a {kind.replace('-', ' ')}. Nothing is wrong with the GPU."
+        message = f"This is a drill of a {kind.replace('-', ' ')}, and no real fault."
         ends = f"when the drill is over, or on `hip-exporter drill {self._address} stop`"
         finding = RULES[rule].finding(rule, message, now_unix)
         self._finding = replace(finding, ends=ends, ends_unix=now_unix + seconds, drill=True)

@@ -41,6 +41,4 @@ def at_address(evidence: Document, address: str) -> Document:
     if "--gpu" not in words[:-1]:
         return evidence
     words[words.index("--gpu") + 1] = address
-    if "--probe-only" not in words:
-        words.insert(words.index("--gpu"), "--probe-only")
     return {**evidence, "replay_command": " ".join(words)}

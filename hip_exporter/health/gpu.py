@@ -1,63 +1,88 @@
 """The one owner of all that is known of the GPU in one slot."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import get_args
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from hip_exporter.clock import Clock
 from hip_exporter.config.settings import Settings
-from hip_exporter.health import baselines, dossier, driver_findings, latches, probe_findings
+from hip_exporter.health import baselines, dossier, driver_findings, life, probe_findings, software
 from hip_exporter.health.conditions import Conditions
 from hip_exporter.health.counters import Counters, XidSource
+from hip_exporter.health.cures import Signs
 from hip_exporter.health.drill import Drill
 from hip_exporter.health.evidence import at_address, evidence_of, gather_evidence
 from hip_exporter.health.journal import Journal, tell_changes
-from hip_exporter.health.record import Card, Episode, Slot, merged, with_known_ids
+from hip_exporter.health.record import Card, DriverRun, Moment, Slot, merged, with_known_ids
+from hip_exporter.health.refusals import Refusals
 from hip_exporter.health.rules import RULES
-from hip_exporter.health.rules.rule import Observation, Presence
+from hip_exporter.health.rules.jobs import about_one_program
+from hip_exporter.health.rules.rule import Observation, Presence, Sibling
 from hip_exporter.health.samples import Samples
+from hip_exporter.health.timeline import Timeline
 from hip_exporter.health.trends import Source, Trends
-from hip_exporter.health.verdict import as_configured, as_it_stands, verdict_of, while_starting
-from hip_exporter.model.device import Identity
+from hip_exporter.health.verdict import shown_findings, verdict_of, with_failures_marked
+from hip_exporter.host.driver_faults import meaning
+from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.holders import Attribution, Pod, SlurmJob
 from hip_exporter.model.probe import ProbeResult
 from hip_exporter.model.sample import DriverEventKind, KernelEvent, Reading, Sample, Sampled
 from hip_exporter.model.snapshot import GpuStatus
-from hip_exporter.probing.schedule import tenants
+from hip_exporter.probing.repeats import Attempt, Case
 from hip_exporter.probing.target import Target
 
 _NO_READING = Reading()
 _MANY_CORRECTED_XID = 92
+_MOST_RESULT_IDS = 64
+_RETRY_SECONDS = 10.0  # after a probe could not start, since one in a thousand cannot
+_CHECKS_OF_ADDRESSING = ("integer", "registers", "cache", "memory")  # a fault in these can kill a sound job
+
+
+class Surroundings(Struct, frozen=True):
+    """What the node knows that bears on one GPU's verdict."""
+
+    settings: Settings
+    presence: Presence | None = None  # with none, the bus and the driver are not consulted
+    siblings: Sequence[Sibling] = ()
+    cards: Sequence[Card] = ()  # all that the node has a record of
+    unread_state: Mapping[str, str] | None = {}
+    reads_kernel_log: bool = False
 
 
 class Gpu:
-    """Others read its attributes, and change them only through its methods.
+    """Evidence comes in by the methods `take_*`, `note_*` and `record_probe`, and goes onto `card`.
+
+    `judge` then runs the rules, takes each finding as far through its life as the evidence allows, and tells
+    `targets` which probes are wanted. `status` gives the outcome. Others only read the attributes.
 
     A slot's card may have been changed while nobody watched. Until the card shows who it is, the faults on
     record are kept out of sight: for a moment after a restart, and after a reboot or a hot plug for as long
     as it takes.
     """
 
-    def __init__(self, slot: Slot, clock: Clock, journal: Journal, *, waits: bool = True) -> None:
+    def __init__(
+        self, slot: Slot, time: Timeline, journal: Journal, settings: Settings, *, waits: bool = True
+    ) -> None:
         self.address = slot.card.identity.address
         self.card, self.former = slot.card, slot.former
-        self.drill = Drill(self.address, clock)
+        self.drill = Drill(self.address, time)
         self.paused_until_unix: float | None = None
         self.findings: tuple[Finding, ...] = ()  # as of the last `judge`
         self.targets: dict[int | None, Target] = {}
-        self._clock, self._journal = clock, journal
+        self.refusals = Refusals()
+        self._time, self._journal = time, journal
         self._conditions = Conditions(waits=waits)
         self._counters, self._trends = Counters(), Trends()
-        self._settings = Settings()  # as of the last `judge`
+        self._around = Surroundings(settings)  # as of the last `judge`
+        self._run = DriverRun(time.boot)
         self._is_withheld = bool(slot.card.episodes)
         self._is_gone = any("bus" in episode.causes for episode in slot.card.episodes)
-        self._samples = Samples(clock)
+        self._is_unbound = bool(slot.card.episode("driver_not_bound"))
+        self._samples = Samples(time)
         self._probe_is_stuck: bool | None = None
-        self._cuda_lacks_fabric: bool | None = None
-        self._tenants_then: frozenset[int] = frozenset()  # when CUDA last refused to start
         self._match_targets()
 
     @property
@@ -71,6 +96,11 @@ class Gpu:
     @property
     def sampled_at(self) -> float:
         return self._samples.taken_at
+
+    @property
+    def read_at(self) -> float:
+        """When it last gave a reading."""
+        return self._samples.read_at
 
     @property
     def reading(self) -> Reading | None:
@@ -89,7 +119,8 @@ class Gpu:
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.findings, is_known=self.reading is not None and not self.unproven_card)
+        has_hidden_faults = self.unproven_card or self._around.unread_state is None
+        return verdict_of(self.findings, is_known=self.reading is not None and not has_hidden_faults)
 
     @property
     def has_pending_finding(self) -> bool:
@@ -117,14 +148,24 @@ class Gpu:
 
     def adopt(self, card: Card) -> None:
         """Take over the earlier record of the card that is here."""
+        now = self._time.now()
+        card = driver_findings.in_driver_run(card, self._run, now)
         if card.identity.address != self.address:  # it cannot have moved without being reset
-            card = driver_findings.after_recovery(card, self._clock.unix())
-        self.card, self._is_withheld = merged(card, self.card), False
+            card = driver_findings.after_undated_reset(card, now)
+        self.card, self._is_withheld = merged(card, self.card, now), False
         self._match_targets()
+
+    def replace_failed(self, replaced: Card) -> None:
+        """A new card is the cure for its slot's faults, and proves itself as a repaired one would."""
+        now = self._time.now()
+        for episode in replaced.episodes:
+            if episode.has_failed or episode.finding.rule == life.AWAITING_PROOF:
+                owed = replace(episode, proofs=())
+                self.card = life.owing_proof(self.card, owed, now, now, self._time.unix())
 
     def doubt_card(self) -> None:
         """Set the record aside, since the power has been off and another card may be here now."""
-        self.card = driver_findings.after_recovery(self.card, self._clock.unix())
+        self.card = driver_findings.after_undated_reset(self.card, self._time.now())
         if self.former is None:
             self.former, self.card = self.card, Card(Identity(self.address, self.identity.vendor))
         self._is_withheld, self._trends = False, Trends()
@@ -137,7 +178,7 @@ class Gpu:
 
     def restart_counters(self) -> None:
         """What was counted belongs to the card that was here before."""
-        self._counters, self._samples, self.targets = Counters(), Samples(self._clock), {}
+        self._counters, self._samples, self.targets = Counters(), Samples(self._time), {}
         self._match_targets()
 
     def trust_card(self) -> None:
@@ -152,6 +193,15 @@ class Gpu:
         elif self._is_gone:
             self.doubt_card()
         self._is_gone = is_gone
+
+    def note_driver(self, load_id: int | None, *, is_bound: bool | None) -> None:
+        """A driver that is loaded or bound anew has reset the GPU."""
+        now, self._run = self._time.now(), DriverRun(self._time.boot, load_id)
+        self.card = driver_findings.in_driver_run(self.card, self._run, now)
+        if is_bound and self._is_unbound:
+            self.card = driver_findings.after_undated_reset(self.card, now)
+            self.ask_for_probe()
+        self._is_unbound = self._is_unbound if is_bound is None else not is_bound
 
     def note_no_sample_is_due(self) -> None:
         """Within one boot, a card that cannot be asked is taken to be the one on record."""
@@ -170,42 +220,40 @@ class Gpu:
             self._journal.info(
                 "found", gpu=self.address, vendor=found.vendor, model=found.model, uuid=found.uuid
             )
-        if sample.reading.exclusive == "mig" and None in self.targets:
-            self._cuda_lacks_fabric = False  # the whole GPU met that, and has left the fabric since
+        self.refusals.take_reading(sample.reading, is_whole=None in self.targets)
         self.card = baselines.after_reading(self.card, sample.identity, sample.reading)
         if not sample.reading.suspended or not self.identity.model:
             self.identify(sample.identity)
-        if not sample.reading.suspended:
-            self.card = driver_findings.after_start_up(self.card, self._clock.unix())
-        self.card = latches.after_error_counts(self.card, sample.reading.reliability, self._clock.unix())
-        if (tenants(sample.reading) or frozenset()) - self._tenants_then:
-            self._cuda_lacks_fabric = False  # it has started for a job, which may keep probes away for days
+        now, reliability = self._time.now(), sample.reading.reliability
+        self.card = driver_findings.after_error_counts(self.card, reliability, now, self._time.unix())
         self._trends.take(sample.reading, self.sampled_at)
         self._samples.count_wired_links_as_down(self.card)
         for code, count in (sample.reading.new_xids or {}).items():
             if count or code not in self._counters.xids.counts:  # a 0 only seeds the series
-                self._take_xid(KernelEvent(self.address, "xid", code, 0.0, ""), count, "nvml")
+                self._count_xid(code, count, "nvml")
+            if count:
+                self._take_event(KernelEvent(self.address, "xid", code, 0.0, ""), now)
 
-    def take_kernel_event(self, event: KernelEvent) -> None:
-        self.card = dossier.with_log_line(self.card, event, self._clock.unix())
-        if event.kind == "xid":
-            self._take_xid(event, 1, "log")
-            return
-        self._counters.driver_events[event.kind] += 1
-        if driver_findings.is_unasked_reset(event) and not self.paused_until_unix:
-            self.card = driver_findings.after_reset_began(self.card, self._clock.unix())
-        if not driver_findings.is_failed_start_up(event) or self.reading is None:  # or it has started since
-            self.card = driver_findings.after_event(self.card, event, self._clock.unix())
+    def take_kernel_event(self, event: KernelEvent, at: Moment, *, is_counted: bool = True) -> None:
+        """Events come in the log's order. One from before the first start is judged, and not counted."""
+        self.card = dossier.with_log_line(self.card, event, self._time.unix_of(at))
+        if is_counted and event.kind == "xid":
+            self._count_xid(event.code or 0, 1, "log")
+        elif is_counted:
+            self._counters.driver_events[event.kind] += 1
+        # Even an Xid that NVML has told of: only the log's line says whether some codes are fatal.
+        self._take_event(event, at)
 
     def explain_silence(self, event: KernelEvent) -> None:
-        """Take in a fault that the kernel logged before we looked, if the GPU has given no reading since."""
-        if (
-            self._samples.last_reading_unix is None
-            and not self.paused_until_unix
-            and not self.card.episode("driver_fault")
-        ):
-            self.card = dossier.with_log_line(self.card, event, self._clock.unix())
-            self.card = driver_findings.after_event(self.card, event, self._clock.unix(), is_old=True)
+        """Take in a fault that was logged before a command looked, if the GPU has given no reading since."""
+        if self._samples.last_reading_unix is None and not self.card.episode("driver_fault"):
+            self.card = driver_findings.explaining_silence(
+                self.card, event, self._time.now(), self._time.unix()
+            )
+
+    def ask_for_probe(self, after_seconds: float = 0.0) -> None:
+        for target in self.targets.values():
+            target.ask(self._time.monotonic() + after_seconds)
 
     def expect_links(self, indices: Iterable[int]) -> None:
         self.card = replace(self.card, links={**dict.fromkeys(indices), **self.card.links})
@@ -216,42 +264,55 @@ class Gpu:
         self.card = replace(self.card, links=links)
 
     def take_holders(self, pods: Iterable[Pod], jobs: Iterable[SlurmJob]) -> None:
-        self.card = dossier.with_holders(self.card, pods, jobs, self._clock.unix())
+        self.card = dossier.with_holders(self.card, pods, jobs, self._time.unix())
 
     def record_probe(self, result: ProbeResult, temperatures_celsius: Mapping[str, float]) -> Document | None:
         """Take in a probe, the daemon's or `check`'s. Give the evidence if it was a repeat."""
-        target = self.targets.get(result.partition)
-        if target is None:
-            return None  # the card has been divided anew since
         result = replace(
-            result, properties=result.properties and result.properties.corrected_by(self.identity)
+            result,
+            properties=result.properties and result.properties.corrected_by(self.identity),
+            finished_unix=self._time.before_step(result.finished_unix),
         )
-        case = target.record(result, self._clock.monotonic())
+        now = self._time.monotonic()
+        # A fault of a partition is the card's, though the card has been divided anew since.
+        target = self.targets.get(result.partition) or Target(Partition(result.partition), now)
+        target.waiting = self._waiting_on(result.partition)
+        case = target.record(result, now)
         self._counters.runtime_errors.update((failure.call, failure.name) for failure in result.call_failures)
-        evidence = gather_evidence(self.identity, temperatures_celsius, case)
-        card = probe_findings.after_probe(self.card, case, evidence)
-        card = probe_findings.after_timeouts_beside_tenant(
-            card, target.timeouts_beside_tenant, result, evidence
-        )
-        if result.outcome == "pass":
-            hold_seconds = self._settings.health.uncorrectable_hold_seconds
-            card = driver_findings.after_pass(card, hold_seconds, self._clock.unix())
-        if (lacks_fabric := probe_findings.lacks_fabric(result)) is not None:
-            self._cuda_lacks_fabric, self._tenants_then = lacks_fabric, tenants(self.reading) or frozenset()
-        self.card = card
-        return evidence if case.repeat else None
+        run = self._run_of(case, temperatures_celsius)
+        self.refusals.take_result(result, self.reading)
+        if self.refusals.last is result and self.refusals.count == 1:
+            target.ask(now + _RETRY_SECONDS)
+        if result.outcome == "pass" and self.card.episodes:
+            self.card = self._conditions.apply(self._observation(), self._around.settings, self.sampled_at)
+            signs = replace(self._signs(self._conditions.gone), gone_at=_just_before(run.began))
+            self._follow_life(signs)
+        card = probe_findings.after_probe(self.card, case, run)
+        card = probe_findings.after_timeouts_beside_tenant(card, target.timeouts_beside_tenant, run)
+        others = [one for one in card.waiting if one.first.partition != result.partition]
+        self.card = replace(card, waiting=(*others, *filter(None, [target.waiting])))
+        self._follow_life(self._signs())
+        return run.evidence if case.repeat else None
+
+    def record_handed(
+        self, result: ProbeResult, temperatures_celsius: Mapping[str, float]
+    ) -> Document | None:
+        """Take in another process's probe, and remember its id, since it may be delivered again."""
+        ids = (*self.card.result_ids, *filter(None, [result.id]))
+        self.card = replace(self.card, result_ids=ids[-_MOST_RESULT_IDS:])
+        return self.record_probe(result, temperatures_celsius)
 
     def note_stuck_probe(self, *, is_stuck: bool) -> None:
         self._probe_is_stuck = is_stuck
-        for target in self.targets.values():
-            if is_stuck and target.waiting:
-                evidence = gather_evidence(self.identity, {}, target.waiting)
-                self.card = probe_findings.after_stuck_probe(self.card, target.waiting.first, evidence)
+        for case in self.card.waiting if is_stuck else ():
+            self.card = probe_findings.after_stuck_probe(self.card, self._run_of(case, {}))
 
-    def note_reached(self) -> None:
-        """Another process has probed it, so it is there and has a driver, though we may not be looking."""
-        self._samples.is_lost = False
-        self._end(lambda episode: episode.finding.rule in ("missing", "driver_not_bound"))
+    def note_reached(self, at: Moment) -> None:
+        """Another process has probed it, so it was there and had a driver, though we may not be looking."""
+        self._samples.is_lost, now = False, self._time.now()
+        absent = [one for one in self.card.episodes if one.finding.rule in ("missing", "driver_not_bound")]
+        over = [one for one in absent if all(at.is_after(cause.at, now) for cause in one.causes.values())]
+        self.card = life.without_cause(self.card, over, _just_before(at), self._time.unix())
 
     # What an operator asks
 
@@ -260,71 +321,65 @@ class Gpu:
         if until_unix:
             self.note_no_sample_is_due()
 
-    def clear(self) -> list[str]:
-        """End the latched findings, and those whose cause can no longer be read. Give their rules."""
-        before = [*self.card.episodes, *(self.former.episodes if self.former else ())]
-        if self.former:
-            self.former = self.former.ending(lambda _: True, self._clock.unix())
-        self._end(self._can_be_cleared)
-        rules = list(dict.fromkeys(one.finding.rule for one in before if one not in self.card.episodes))
-        if rules:
-            self._samples.is_lost = self._cuda_lacks_fabric = None
-            self.card = replace(self.card, sensors=frozenset(), links={})
-            if "recurring" in rules:
-                self.card = replace(self.card, cleared_unix=self._clock.unix())
-            self._trends.forget()
-            for target in self.targets.values():
-                target.start_afresh()
-                target.lone_failures.clear()
-        return rules
+    def clear(self, rules: Collection[str] = (), *, forget: bool = False) -> list[str]:
+        """Cure every finding, or those of these rules, unless its cause is there to see. Give their rules.
 
-    def follow_clock_jump(self, moved: Callable[[float], float]) -> None:
-        self.card = latches.after_clock_jump(self.card, moved)
+        What is known of the card stays. `forget` drops the links and sensors that it used to have.
+        """
+        before = self._open_rules()
+        chosen = [rule for rule in before if rule in (rules or before) and rule != life.AWAITING_PROOF]
+        if life.AWAITING_PROOF in rules:
+            self.card = life.with_easiest_proof(self.card, self._time.now())
+        if forget:
+            self.card = replace(self.card, sensors=frozenset(), links={})
+        self._count_afresh(chosen)
+        self.judge(self._around)
+
+        def is_in_sight(name: str) -> bool:
+            rule = RULES.get(name)
+            return bool(
+                rule and rule.test and name not in self._conditions.kept and not (forget and rule.from_memory)
+            )
+
+        if self.former:
+            self.former = life.after_signs(self.former, self._signs(cleared=chosen))
+        self._follow_life(self._signs(cleared=[rule for rule in chosen if not is_in_sight(rule)]))
+        self.judge(self._around)
+        return [rule for rule in chosen if rule not in self._open_rules()]
+
+    def prepare_retest(self) -> list[Attempt]:
+        """Give the probes that its findings wait for. Where a reset leaves no trace, take a person's word."""
+        if not self._signs().resets_leave_a_trace:
+            self.card = driver_findings.after_word_of_reset(self.card, self._time.now(), self._time.unix())
+        self.judge(self._around)
+        shown = [finding.rule for finding in self.findings]
+        return life.proofs_owed(self.card, self.targets, shown)
 
     # The verdict
 
-    def judge(self, presence: Presence | None, settings: Settings) -> None:
-        """Bring the findings up to date. With no `presence`, the bus and the driver are not consulted."""
-        now_unix, reading = self._clock.unix(), self.reading
-        self._settings, unready_since = settings, self._trends.fabric_unready_since
-        seen = Observation(
-            card=latches.after_time(self.card, settings.health, now_unix),
-            settings=settings.health,
-            now_unix=now_unix,
-            presence=presence,
-            reading=reading or _NO_READING,
-            has_reading=reading is not None,
-            is_lost=self._samples.is_lost if presence or reading else None,
-            probe_is_stuck=self._probe_is_stuck,
-            cuda_lacks_fabric=self._cuda_lacks_fabric,
-            has_failed_fields=self._samples.has_failed_fields,
-            trends=self._trends,
-            waits=self._conditions.waits,
-            lone_failures=[target.lone_failures for target in self.targets.values()],
-            fabric_unready_seconds=0.0 if unready_since is None else self.sampled_at - unready_since,
-            work_since=lambda rule: self._conditions.work_since(rule, self._trends.work_seconds),
-        )
-        self.card = self._conditions.apply(seen, settings, self.sampled_at)
-        asked = seen.card.episode("reset_required")
-        if asked and "action" in asked.causes and not self.card.episode("reset_required"):
-            self.card = driver_findings.after_recovery(self.card, now_unix)
+    def judge(self, around: Surroundings) -> None:
+        """Bring the findings up to date."""
+        self._around, health = around, around.settings.health
+        seen = self._observation()
+        self.card = self._conditions.apply(seen, around.settings, self.sampled_at)
+        if seen.reading.reliability.recovery_action == "none":
+            read_since = Moment(seen.now.boot, self._samples.read_since)
+            self.card = driver_findings.after_request_taken_back(self.card, read_since, seen.now)
+        self.card = dossier.with_readings(self.card, self.last_reading)
+        self._follow_life(self._signs(self._conditions.gone))
         if self.card.episode("missing") or self.card.episode("driver_not_bound"):
             self._note_absence()
-        self.card = dossier.with_readings(self.card, self.last_reading)
-        kept, episodes = self._conditions.kept, () if self._is_withheld else self.card.episodes
-        found = [as_it_stands(one, settings.health, is_kept=one.finding.rule in kept) for one in episodes]
-        found = as_configured(found, settings.health)
-        findings = (*(map(while_starting, found) if seen.is_starting else found), *self.drill.findings())
+        found = shown_findings(self.card, health, self._conditions.kept, is_starting=seen.is_starting)
+        findings = (*(() if self._is_withheld else found), *self.drill.findings())
         if findings != self.findings:
             tell_changes(self._journal, self.address, self.findings, findings, self.former)
             self.findings = findings
-        is_shown = any(finding.rule == "mismatch" for finding in findings)
-        for partition, target in self.targets.items():
-            target.suspect = probe_findings.suspect_check(self.card, partition) if is_shown else None
+        self._brief_targets()
 
     def status(self, attribution: Attribution, *, counts_driver_events: bool) -> GpuStatus:
         reading, counters, unproven = self.reading, self._counters, self.unproven_card
         kinds = get_args(DriverEventKind) if counts_driver_events and self.identity.vendor == "amd" else ()
+        kinds += ("unknown",) * (counts_driver_events and self.identity.vendor != "cpu")
         history = () if self._is_withheld else self.card.history
         return GpuStatus(
             identity=self.identity,
@@ -333,6 +388,8 @@ class Gpu:
             ended_findings=(*(episode.finding for episode in history), *self.drill.ended),
             unproven_findings=tuple(one.finding for one in unproven.episodes) if unproven else (),
             last_failed_unix=probe_findings.last_failed_unix(self.card),
+            last_proved_unix=None if self._is_withheld else self.card.last_proved_unix,
+            notes=self._notes(),
             replay_command=self.replay_command,
             reading=reading,
             fresh_until_monotonic=self._samples.fresh_until if reading else math.inf,
@@ -341,38 +398,152 @@ class Gpu:
             paused_until_unix=self.paused_until_unix,
             probes=tuple(target.status for target in self.targets.values()),
             runtime_errors=tuple((*key, count) for key, count in counters.runtime_errors.items()),
-            xids=counters.xids.counts.shown(self._settings.sample.interval_seconds, self._clock.monotonic()),
+            xids=counters.xids.counts.shown(
+                self._around.settings.sample.interval_seconds, self._time.monotonic()
+            ),
             last_xid=counters.xids.last_code if self.identity.vendor == "nvidia" else None,
             driver_events={kind: counters.driver_events[kind] for kind in kinds},
             pods=attribution.pods.get(self.address, ()),
             jobs=attribution.jobs.get(self.address, ()),
         )
 
-    def _take_xid(self, event: KernelEvent, count: int, source: XidSource) -> None:
-        code, now = event.code or 0, self._clock.monotonic()
+    def _observation(self) -> Observation:
+        around, reading, unready_since = self._around, self.reading, self._trends.fabric_unready_since
+        return Observation(
+            card=self.card,
+            settings=around.settings.health,
+            now=self._time.now(),
+            now_unix=self._time.unix(),
+            presence=around.presence,
+            reading=reading or _NO_READING,
+            has_reading=reading is not None,
+            is_lost=self._samples.is_lost if around.presence or reading else None,
+            probe_is_stuck=self._probe_is_stuck,
+            cuda_lacks_fabric=self.refusals.lacks_fabric,
+            refusal=self.refusals.last,
+            refusals=self.refusals.count,
+            siblings=around.siblings,
+            unread_state=around.unread_state,
+            has_failed_fields=self._samples.has_failed_fields,
+            trends=self._trends,
+            waits=self._conditions.waits,
+            lone_failures=[target.lone_failures for target in self.targets.values()],
+            fabric_unready_seconds=0.0 if unready_since is None else self.sampled_at - unready_since,
+            work_since=lambda rule: self._conditions.work_since(rule, self._trends.work_seconds),
+        )
+
+    def _signs(self, gone: Collection[tuple[str, str]] = (), cleared: Collection[str] = ()) -> Signs:
+        now, is_read = self._time.now(), self.reading is not None and not self.reading.suspended
+        return Signs(
+            now,
+            self._time.unix(),
+            self._around.settings.health,
+            read_at=Moment(now.boot, self.sampled_at) if is_read else None,
+            # amdgpu logs each reset. NVIDIA's driver logs none.
+            resets_leave_a_trace=self.identity.vendor == "amd" and self._around.reads_kernel_log,
+            gone=gone,
+            cleared=cleared,
+        )
+
+    def _follow_life(self, signs: Signs) -> None:
+        """Take each finding as far towards its end as the evidence allows."""
+        if not self.card.episodes:
+            return
+        around = self._around
+        cards = [self.card, *(one for one in around.cards if one.identity != self.identity)]
+        card = probe_findings.after_trials(self.card, cards, signs.now, self._suspects_since_unix())
+        card = software.after_passes_on(card, cards)
+        is_starting = around.presence is not None and around.presence.is_starting
+        card = life.after_signs(with_failures_marked(card, signs.settings, is_starting=is_starting), signs)
+        if signs.read_at and (why := self.refusals.why_never_probed(card, self.reading, around.settings)):
+            card = life.with_readings_for_proof(card, why)
+        self.card = card
+
+    def _brief_targets(self) -> None:
+        shown = {finding.rule for finding in self.findings if not finding.drill}
+        awaiting = self.card.episode(life.AWAITING_PROOF)
+        for partition, target in self.targets.items():
+            target.waiting = self._waiting_on(partition)
+            owed = life.proofs_owed(self.card, [partition], shown)
+            cured = awaiting and tuple(cause.at for cause in awaiting.causes.values())
+            target.expect(owed, news=cured and (cured, len(owed)))
+            suspect = probe_findings.suspect_check(self.card, partition) if "mismatch" in shown else None
+            if suspect is None and "crashing_jobs" in shown:
+                suspect = _CHECKS_OF_ADDRESSING[target.hunts % len(_CHECKS_OF_ADDRESSING)]
+            target.set_suspect(suspect)
+
+    def _take_event(self, event: KernelEvent, at: Moment) -> None:
+        unix = self._time.unix_of(at)
+        if event.kind == "reset" and not event.is_asked_for and not self.paused_until_unix:
+            self.card = driver_findings.after_reset_began(self.card, unix)
+        self.card = driver_findings.after_event(self.card, event, at, unix, self._time.now())
+        if meaning(event.kind, event.code, event.text).fault_class in driver_findings.ASKS_FOR_A_PROBE:
+            self.ask_for_probe()
+        self._follow_life(self._signs())  # so that a fault after a cure is a new one, however late we read
+
+    def _count_xid(self, code: int, count: int, source: XidSource) -> None:
+        now = self._time.monotonic()
         if new := self._counters.xids.add(code, count, source, now):
             self._journal.warning("xid", gpu=self.address, code=code, count=new)
             if code == _MANY_CORRECTED_XID:
                 self._trends.add(Source("xid_92"), new, now)
-        if count:  # even if it was counted already: only the log's line says whether some codes are fatal
-            self.card = driver_findings.after_event(self.card, event, self._clock.unix())
 
-    def _can_be_cleared(self, episode: Episode) -> bool:
-        rule = RULES.get(episode.finding.rule)
-        return not rule or not rule.test or rule.from_memory or episode.finding.rule in self._conditions.kept
+    def _run_of(self, case: Case, temperatures_celsius: Mapping[str, float]) -> probe_findings.Run:
+        result, now = case.repeat or case.first, self._time.now()
+        evidence = gather_evidence(self.identity, temperatures_celsius, case)
+        return probe_findings.Run(result, evidence, began(result, now), now, self._suspects_since_unix())
 
-    def _end(self, has_ended: Callable[[Episode], bool]) -> None:
-        self.card = self.card.ending(has_ended, self._clock.unix())
+    def _suspects_since_unix(self) -> float:
+        return self._time.unix() - self._around.settings.health.mismatch_hold_seconds
+
+    def _waiting_on(self, partition: int | None) -> Case | None:
+        return next((case for case in self.card.waiting if case.first.partition == partition), None)
+
+    def _open_rules(self) -> list[str]:
+        episodes = (*self.card.episodes, *(self.former.episodes if self.former else ()))
+        return list(dict.fromkeys(episode.finding.rule for episode in episodes))
+
+    def _count_afresh(self, rules: Collection[str]) -> None:
+        """What has been counted towards these findings must not raise them again."""
+        known = [RULES[rule] for rule in rules if rule in RULES]
+        cleared_unix = {**self.card.cleared_unix, **dict.fromkeys(rules, self._time.unix())}
+        self.card = replace(self.card, cleared_unix=cleared_unix)
+        if "state_unreadable" in rules:
+            self.card = replace(self.card, cleared_files=frozenset(self._around.unread_state or ()))
+        if any(rule.of_probe for rule in known):
+            self.card = replace(self.card, waiting=())
+        if any(rule.test for rule in known):
+            self._trends.forget()
+            self.refusals = Refusals()
+        for target in self.targets.values() if rules else ():
+            target.start_afresh()
+            if "recurring" in rules:
+                target.lone_failures.clear()
+
+    def _notes(self) -> tuple[str, ...]:
+        why = self.card.unproved_because
+        stood_in = why and f"It returned to service on fresh readings, with no probe, since {why}."
+        return tuple(filter(None, (stood_in, about_one_program(self.card, self._time.unix()))))
 
     def _note_absence(self) -> None:
         """A neighbour may have its index now. It is tested as soon as it returns."""
-        self.card = replace(self.card, identity=replace(self.identity, index=None))
+        self.card = replace(self.card, identity=replace(self.identity, index=None), waiting=())
         for target in self.targets.values():
             target.forget_results()
 
     def _match_targets(self) -> None:
         partitions = self.identity.partitions
         if [partition.index for partition in partitions] != list(self.targets):
-            self.targets = {one.index: Target(one, self._clock.monotonic()) for one in partitions}
+            self.targets = {one.index: Target(one, self._time.monotonic()) for one in partitions}
         for partition in partitions:
             self.targets[partition.index].partition = partition
+
+
+def began(result: ProbeResult, now: Moment) -> Moment:
+    seconds = now.seconds if result.started_monotonic is None else result.started_monotonic
+    return Moment(result.boot_id or now.boot, seconds)
+
+
+def _just_before(probe_began: Moment) -> Moment:
+    """The date for a cure that a probe shows, so that the same probe may be its proof."""
+    return replace(probe_began, seconds=math.nextafter(probe_began.seconds, 0))

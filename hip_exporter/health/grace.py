@@ -1,7 +1,5 @@
 """Tells a driver that has not loaded yet, or is being upgraded, from one that has failed to bind."""
 
-from collections.abc import Callable
-
 from hip_exporter.health.record import DriverLoad, NodeRecord
 from hip_exporter.model.device import Vendor
 from hip_exporter.sampling.inventory import Inventory
@@ -11,8 +9,7 @@ class DriverGrace:
     """The grace runs from the boot, or from when the driver was last bound. A restart does not renew it."""
 
     def __init__(self, record: NodeRecord) -> None:
-        self.gone_since_unix = dict(record.driver_gone_since_unix)
-        self.loads = dict(record.driver_loads)
+        self.take_times(record)
         self._unbound: set[Vendor] = {vendor for vendor, since in self.gone_since_unix.items() if since}
 
     def follow(self, inventory: Inventory, now_unix: float) -> None:
@@ -39,12 +36,8 @@ class DriverGrace:
         came_unix = self.loads[vendor].came_unix if vendor in self.loads else None
         return inventory.uptime_seconds if came_unix is None else now_unix - came_unix
 
-    def follow_clock_jump(self, moved: Callable[[float], float]) -> None:
-        self.gone_since_unix = {one: since and moved(since) for one, since in self.gone_since_unix.items()}
-        self.loads = {
-            one: DriverLoad(load.id, load.came_unix and moved(load.came_unix))
-            for one, load in self.loads.items()
-        }
+    def take_times(self, record: NodeRecord) -> None:
+        self.gone_since_unix, self.loads = dict(record.driver_gone_since_unix), dict(record.driver_loads)
 
     def _follow_load(self, vendor: Vendor, load_id: int | None, now_unix: float) -> None:
         """A new id shows an upgrade that we did not see, as when an operator evicts our Pod for it."""

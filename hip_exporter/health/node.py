@@ -1,7 +1,8 @@
 """The health engine's front: the set of GPUs, how many there should be, and which are paused."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -9,23 +10,24 @@ from hip_exporter.clock import Clock
 from hip_exporter.config.settings import Settings
 from hip_exporter.health.baselines import short_of_their_peers
 from hip_exporter.health.counters import SeededCounter
-from hip_exporter.health.driver_findings import after_recovery
-from hip_exporter.health.gpu import Gpu
+from hip_exporter.health.gpu import Gpu, Surroundings, began
 from hip_exporter.health.grace import DriverGrace
 from hip_exporter.health.journal import Journal
-from hip_exporter.health.record import NodeRecord, Slot, is_same_card
+from hip_exporter.health.record import Moment, NodeRecord, Slot, is_same_card
 from hip_exporter.health.rules import RULES
-from hip_exporter.health.rules.rule import Presence
+from hip_exporter.health.rules.rule import Presence, Sibling
 from hip_exporter.health.seating import Seating
+from hip_exporter.health.timeline import Timeline, moments_in, moved_record, times_in
 from hip_exporter.health.verdict import as_configured
 from hip_exporter.model.device import CPU_ADDRESS, Identity, Vendor
-from hip_exporter.model.health import Finding
+from hip_exporter.model.health import Document, Finding
 from hip_exporter.model.holders import Attribution
+from hip_exporter.model.probe import ProbeResult
 from hip_exporter.model.sample import KernelEvent, Sampled
 from hip_exporter.sampling.inventory import Inventory
 
 EVERY_GPU = None
-_CLOCK_JUMP_SECONDS = 2.0
+_AFTER_THE_RECORD_SECONDS = 0.001
 
 
 class Node:
@@ -38,24 +40,26 @@ class Node:
         self, record: NodeRecord, boot_id: str | None, clock: Clock, journal: Journal, *, waits: bool = True
     ) -> None:
         is_new_boot = _is_other_boot(record, boot_id)
-        removed = [after_recovery(card, clock.unix()) if is_new_boot else card for card in record.removed]
+        self._time, self._journal = Timeline(clock, boot_id or record.boot_id), journal
+        self._foreign_times: set[float] = set()  # by another boot's clock, which a step of ours leaves be
+        self._started = self._log_at = self._time.monotonic()
+        self._stored_until = 0.0  # by the kernel's clock
+        self._stored = record = self._on_our_clock(record, boot_id)
         self.most_seen = record.most_seen
         self.paused_until_unix = dict(record.paused_until_unix)
         self.findings: tuple[Finding, ...] = ()  # those that no one GPU can carry
         self.is_ready = False  # every sampler has had its first turn
         self.sxids: SeededCounter[tuple[str, int]] = SeededCounter()  # by switch and code
-        self._stored = replace(record, boot_id=boot_id or record.boot_id)
-        self._clock, self._journal = clock, journal
-        self._seating = Seating(removed, clock, journal, waits=waits)
+        self.unread_state: Mapping[str, str] | None = {}  # as in Observation; the daemon sets it
+        self.reads_kernel_log = False
+        self._declined: dict[str, str] = {}
+        self._seating = Seating(record.removed, self._time, journal, waits=waits)
         self._grace = DriverGrace(NodeRecord() if is_new_boot else record)
         self._short_since_unix = record.short_since_unix
         self._inventory = Inventory(has_answered=False)
         self._present: dict[str, Vendor] = {}
         self._ever_on_bus: set[str] = set()
         self._only_remembered = {slot.card.identity.address for slot in record.slots}
-        self._clock_offset = clock.unix() - clock.monotonic()
-        # Another run's clock wrote these, so a correction of this run's clock must leave them be.
-        self._stored_times = set(_times_in(record))
         for slot in record.slots:
             gpu = self._seating.seat(slot)
             if is_new_boot:
@@ -64,6 +68,10 @@ class Node:
     @property
     def gpus(self) -> Mapping[str, Gpu]:
         return self._seating.gpus
+
+    @property
+    def now(self) -> Moment:
+        return self._time.now()
 
     @property
     def expected(self) -> int:
@@ -76,9 +84,20 @@ class Node:
         paused = {address for address, gpu in self.gpus.items() if gpu.paused_until_unix}
         return len((offered | paused) - {CPU_ADDRESS})
 
+    @property
+    def stored_cursor(self) -> str | None:
+        """The place in the kernel log up to which an earlier run has judged it."""
+        return self._stored.kernel_log_cursor
+
+    @property
+    def has_stored_cards(self) -> bool:
+        return bool(self._stored.slots)
+
     def record(self, kernel_log_cursor: str | None) -> NodeRecord:
         return replace(
             self._stored,
+            boot_id=self._time.boot,
+            clock_offset=self._time.offset,
             most_seen=self.most_seen,
             short_since_unix=self._short_since_unix,
             slots=tuple(Slot(gpu.card, gpu.former) for gpu in self.gpus.values()),
@@ -91,13 +110,13 @@ class Node:
 
     def absorb(self, record: NodeRecord) -> None:
         """Take in a stored record that could not be read at start, or that another daemon wrote since."""
-        is_new_boot = _is_other_boot(record, self._stored.boot_id)
-        self._stored = replace(record, boot_id=self._stored.boot_id)
-        self._stored_times.update(_times_in(record))
+        self._follow_clock()
+        record = self._on_our_clock(record, self._time.boot)
+        self._stored = replace(record, kernel_log_cursor=self.stored_cursor or record.kernel_log_cursor)
         self.most_seen = max(self.most_seen, record.most_seen)
         self.paused_until_unix = {**record.paused_until_unix, **self.paused_until_unix}
         for card in record.cards():
-            self._seating.absorb(after_recovery(card, self._clock.unix()) if is_new_boot else card)
+            self._seating.absorb(card)
 
     # What the machine shows
 
@@ -111,7 +130,7 @@ class Node:
         self._follow_clock()
         self._inventory = inventory
         self._ever_on_bus.update(inventory.on_bus)
-        self._grace.follow(inventory, self._clock.unix())
+        self._grace.follow(inventory, self._time.unix())
         offered = {address: one for address, one in inventory.offered.items() if not self._has_left(address)}
         on_bus = {address: gpu.vendor for address, gpu in inventory.on_bus.items()}
         self._present = on_bus | offered
@@ -141,14 +160,23 @@ class Node:
         gpu.take_sample(sampled, interval_seconds)
 
     def take_kernel_event(self, event: KernelEvent) -> None:
-        """An SXid is an NVSwitch's. Every GPU of the node depends on each switch."""
-        if event.kind == "sxid":
-            self.sxids.add((event.address, event.code or 0), 1, self._clock.monotonic())
-            for gpu in self.gpus.values():
-                if gpu.identity.vendor == "nvidia":
-                    gpu.take_kernel_event(event)
-        elif event.address in self.gpus:
-            self.gpus[event.address].take_kernel_event(event)
+        """Take in an event that was logged since the last `judge`."""
+        self._log_at = self._take_event(event, self._log_at, self._time.monotonic(), is_counted=True)
+
+    def replay(self, events: Iterable[KernelEvent], *, is_counted: bool) -> None:
+        """Take in what was logged before this run began, and after all that is on record."""
+        at = min(self._stored_until + _AFTER_THE_RECORD_SECONDS, self._started)
+        for event in events:
+            at = self._take_event(event, at, self._started, is_counted=is_counted)
+
+    def note_earlier_events(self, events: Iterable[KernelEvent]) -> None:
+        """A driver says only once in a boot that it turns a card down, and that is not stored."""
+        self._declined |= {event.address: event.text for event in events if event.kind == "declined"}
+
+    def note_lost_records(self) -> None:
+        """The kernel overwrote part of its log unread, and a fault may have been there."""
+        for gpu in self.gpus.values():
+            gpu.ask_for_probe()
 
     def take_holders(self, attribution: Attribution) -> None:
         """While a source does not work, nobody is known to have left."""
@@ -169,37 +197,51 @@ class Node:
         elif known and ids:
             gpu.doubt_card()
 
-    def reached_by_another(self, identity: Identity) -> Gpu | None:
-        """Give the GPU that another process has just read and probed, or None if it is not ours."""
-        gpu = self.gpus.get(identity.address) if identity.address in self._present else None
-        if gpu and (gpu.reading is None or not is_same_card(gpu.identity, identity)):
-            gpu = self._seating.recognise(identity)
-            gpu.identify(identity)
-            gpu.note_reached()
-        return gpu
+    def has_taken(self, result: ProbeResult) -> bool:
+        return any(result.id in card.result_ids for card in self.record(None).cards())
+
+    def take_result(
+        self, identity: Identity, result: ProbeResult, temperatures_celsius: Mapping[str, float]
+    ) -> Document | None:
+        """File another process's probe with its card, wherever that is now. Give a repeat's evidence.
+
+        It shows which card is in the slot only if we have not looked since it began.
+        """
+        now = self._time.now()
+        at, gpu = began(result, now), self.gpus.get(identity.address)
+        if gpu and gpu.address in self._present and not at.is_of_another_boot(now):
+            is_news = gpu.reading is None or not is_same_card(gpu.identity, identity)
+            if is_news and at.seconds > max(gpu.read_at, self._started):
+                gpu = self._seating.recognise(identity)
+                gpu.identify(identity)
+                gpu.note_reached(at)
+        return self._seating.amend(identity, lambda gpu: gpu.record_handed(result, temperatures_celsius))
 
     def judge(self, settings: Settings) -> None:
         self.follow_time()
+        self._seating.settings = settings
         is_settled = self._is_settled()
         self._compare_links()
         for gpu in self.gpus.values():
             # Until a newcomer has said who it is, it may be the card that seems to be missing.
             is_judged = (is_settled or gpu.address in self._present) and not gpu.paused_until_unix
-            gpu.judge(self._presence(gpu, settings) if is_judged else None, settings)
+            gpu.judge(self._surroundings(gpu, settings, self._presence(gpu, settings) if is_judged else None))
         self._judge_count(settings, is_settled=is_settled)
+        self._log_at = max(self._log_at, self._time.monotonic())
 
     def judge_readings(self, gpu: Gpu, settings: Settings) -> None:
         """Judge one GPU by what it says and does. Why it has no driver takes a longer memory to know."""
         self._compare_links()
         is_starting = self._presence(gpu, settings).is_starting
-        gpu.judge(Presence(is_gone=self._has_left(gpu.address), is_starting=is_starting), settings)
+        presence = Presence(is_gone=self._has_left(gpu.address), is_starting=is_starting)
+        gpu.judge(self._surroundings(gpu, settings, presence))
 
     # What an operator asks
 
     def pause(self, addresses: Collection[str], seconds: float) -> None:
         """With no address, pause every GPU."""
         names: list[str | None] = [*addresses] or [EVERY_GPU]
-        self.paused_until_unix |= dict.fromkeys(names, self._clock.unix() + seconds)
+        self.paused_until_unix |= dict.fromkeys(names, self._time.unix() + seconds)
         self._apply_pauses()
 
     def resume(self, addresses: Collection[str]) -> None:
@@ -228,6 +270,31 @@ class Node:
     def _slot_count(self) -> int:
         return len(self.gpus) - (CPU_ADDRESS in self.gpus)
 
+    def _surroundings(self, gpu: Gpu, settings: Settings, presence: Presence | None) -> Surroundings:
+        gpus = self.gpus.values()
+        like = (one for one in gpus if one is not gpu and one.identity.vendor == gpu.identity.vendor)
+        return Surroundings(
+            settings,
+            presence,
+            siblings=[Sibling(one.card, one.reading, one.refusals.last) for one in like],
+            cards=[*(one.former or one.card for one in gpus), *self._seating.removed],
+            unread_state=self.unread_state,
+            reads_kernel_log=self.reads_kernel_log,
+        )
+
+    def _take_event(self, event: KernelEvent, after: float, latest: float, *, is_counted: bool) -> float:
+        """Give when it happened. The log's clock drifts, so its stamp counts only within what is known."""
+        seconds = max(min(event.since_boot_seconds, latest), math.nextafter(after, math.inf))
+        self.note_earlier_events([event])
+        if event.kind == "sxid" and is_counted:
+            self.sxids.add((event.address, event.code or 0), 1, self._time.monotonic())
+        # An SXid is an NVSwitch's, and every GPU of the node depends on each switch.
+        whose = "nvidia" if event.kind == "sxid" else event.address
+        for gpu in self.gpus.values():
+            if whose in (gpu.address, gpu.identity.vendor):
+                gpu.take_kernel_event(event, Moment(self._time.boot, seconds), is_counted=is_counted)
+        return seconds
+
     def _is_settled(self) -> bool:
         """Whether each GPU that a driver offers has had its turn to be sampled."""
         offered = (gpu for address, gpu in self.gpus.items() if address in self._inventory.offered)
@@ -251,9 +318,11 @@ class Node:
         return self._inventory.backend_errors.get(gpu.identity.vendor) or self._inventory.bus_error
 
     def _follow_slot(self, gpu: Gpu, present_count: int, *, is_offered: bool) -> None:
-        is_gone = self._is_gone(gpu)
+        is_gone, on_bus = self._is_gone(gpu), self._inventory.on_bus.get(gpu.address)
         if is_gone is not None:
             gpu.note_presence(is_gone=is_gone)
+        load_id = self._inventory.driver_load_ids.get(gpu.identity.vendor)
+        gpu.note_driver(load_id, is_bound=on_bus.bound if on_bus else None)
         if not is_offered and (self._inventory.has_answered or is_gone):
             gpu.note_no_sample_is_due()
         enough = self.expected if gpu.address in self._only_remembered else self.most_seen
@@ -276,14 +345,15 @@ class Node:
 
     def _presence(self, gpu: Gpu, settings: Settings) -> Presence:
         inventory, grace_seconds = self._inventory, settings.health.driver_grace_seconds
-        gone_for = self._grace.seconds_gone(gpu.identity.vendor, inventory, self._clock.unix())
-        running_for = self._grace.seconds_running(gpu.identity.vendor, inventory, self._clock.unix())
+        gone_for = self._grace.seconds_gone(gpu.identity.vendor, inventory, self._time.unix())
+        running_for = self._grace.seconds_running(gpu.identity.vendor, inventory, self._time.unix())
         return Presence(
             on_bus=inventory.on_bus.get(gpu.address),
             is_gone=self._is_gone(gpu),
             silence=self._silence(gpu) if inventory.has_answered and gpu.reading is None else None,
             is_in_grace=gone_for is not None and gone_for < grace_seconds,
             is_starting=running_for is not None and running_for < grace_seconds,
+            declined=self._declined.get(gpu.address),
         )
 
     def _silence(self, gpu: Gpu) -> str | None:
@@ -303,7 +373,7 @@ class Node:
         if count >= expected and self._inventory.has_answered:
             self._short_since_unix = None
         elif is_settled and self._short_since_unix is None and EVERY_GPU not in self.paused_until_unix:
-            self._short_since_unix = self._clock.unix()
+            self._short_since_unix = self._time.unix()
             if "missing" not in settings.health.disabled_rules:
                 self._journal.warning("finding", rule="missing", message=message)
         self.findings = ()
@@ -315,7 +385,7 @@ class Node:
 
     def _apply_pauses(self) -> None:
         for name, until in list(self.paused_until_unix.items()):
-            if until <= self._clock.unix():
+            if until <= self._time.unix():
                 del self.paused_until_unix[name]
                 self._journal.info("pause ended", gpu=name or "all")
         for address, gpu in self.gpus.items():
@@ -324,31 +394,28 @@ class Node:
 
     def _follow_clock(self) -> None:
         """A pause or a hold is a length of time, whatever the wall clock does."""
-        offset = self._clock.unix() - self._clock.monotonic()
-        jump_seconds, self._clock_offset = offset - self._clock_offset, offset
-        if abs(jump_seconds) <= _CLOCK_JUMP_SECONDS:
+        if not (seconds := self._time.take_step()):
             return
-        self._journal.warning("the wall clock jumped", seconds=round(jump_seconds))
+        self._journal.warning("the wall clock jumped", seconds=round(seconds))
+        record = moved_record(
+            self.record(None), lambda unix: unix if unix in self._foreign_times else unix + seconds
+        )
+        self.paused_until_unix, self._seating.removed = dict(record.paused_until_unix), list(record.removed)
+        self._grace.take_times(record)
+        for gpu, slot in zip(self.gpus.values(), record.slots, strict=True):
+            gpu.card, gpu.former = slot.card, slot.former
 
-        def moved(unix: float) -> float:
-            return unix if unix in self._stored_times else unix + jump_seconds
-
-        self.paused_until_unix = {name: moved(end) for name, end in self.paused_until_unix.items()}
-        self._grace.follow_clock_jump(moved)
-        for gpu in self.gpus.values():
-            gpu.follow_clock_jump(moved)
+    def _on_our_clock(self, record: NodeRecord, boot_id: str | None) -> NodeRecord:
+        """Within one boot, a step of the wall clock since the record was stored can be measured."""
+        now = self._time.now()
+        times = (at.seconds for at in moments_in(record) if not at.is_of_another_boot(now))
+        self._stored_until = max([self._stored_until, *times])
+        if boot_id is None or boot_id != record.boot_id or record.clock_offset is None:
+            self._foreign_times |= times_in(record)
+        elif seconds := self._time.step_since(record.clock_offset):
+            return moved_record(record, lambda unix: unix + seconds)
+        return record
 
 
 def _is_other_boot(record: NodeRecord, boot_id: str | None) -> bool:
     return bool(boot_id and record.boot_id and boot_id != record.boot_id)
-
-
-def _times_in(record: NodeRecord) -> Iterator[float]:
-    yield from record.paused_until_unix.values()
-    yield from filter(None, record.driver_gone_since_unix.values())
-    yield from filter(None, (load.came_unix for load in record.driver_loads.values()))
-    for card in record.cards():
-        yield from card.resets_unix
-        for episode in card.episodes:
-            yield episode.last_seen_unix
-            yield from (suspect.seen_unix for suspect in episode.suspects)

@@ -4,18 +4,71 @@ A card is hardware, known by its UUID or serial number. A slot is a PCI address.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from hip_exporter.model.device import Identity, Vendor
 from hip_exporter.model.health import Document, Finding
-from hip_exporter.model.probe import Level
+from hip_exporter.probing.repeats import Attempt, Case
 
 RECURRENCE_SECONDS = 7 * 86400
+MOST_SUSPECTS = 512  # enough for two sightings of most of the largest card's units
 _MOST_HISTORY = 20
 _SAME_EVENT_SECONDS = 60.0  # two daemons that overlap read one kernel message at different times
 _MOST_PAST_EVIDENCE = 3
+
+
+# What ends a cause. cures.py judges each, and puts it in words.
+Cure = Literal["gone", "reading", "reset", "recovery", "reboot", "time", "pass", "person"]
+
+
+class Moment(Struct, frozen=True):
+    """A time by the kernel's clock, which nobody sets, and which starts again at each boot."""
+
+    boot: str | None = None
+    seconds: float = 0.0
+
+    def is_after(self, other: "Moment", now: "Moment") -> bool:
+        """Of two boots, only the present one is known to be the later."""
+        if other.is_of_another_boot(self):
+            return not self.is_of_another_boot(now)
+        is_of_unnamed_boot = None in (other.boot, now.boot) and other.seconds > now.seconds
+        return self.seconds > other.seconds or is_of_unnamed_boot
+
+    def is_of_another_boot(self, now: "Moment") -> bool:
+        return None not in (self.boot, now.boot) and self.boot != now.boot
+
+
+class Cause(Struct, frozen=True):
+    """One sensor, link, code or probe at fault."""
+
+    told: str  # what was read of it
+    cure: Cure
+    at: Moment  # when it last happened
+
+
+class Proof(Struct, frozen=True):
+    """A probe that must pass: one at least as hard as `attempt`, and begun after `since`."""
+
+    attempt: Attempt
+    since: Moment
+    partition: int | None = None
+    check: str | None = None  # the one that failed, which must not be left out
+
+
+class Software(Struct, frozen=True):
+    """What a probe ran under."""
+
+    driver: str | None
+    runtime: str | None
+    exporter: str
+
+    def is_like(self, other: "Software") -> bool:
+        """A probe that fails early does not learn the runtime's version."""
+        pairs = ((self.driver, other.driver), (self.runtime, other.runtime), (self.exporter, other.exporter))
+        return all(ours == theirs or None in (ours, theirs) for ours, theirs in pairs)
 
 
 class Suspect(Struct, frozen=True):
@@ -31,9 +84,12 @@ class Episode(Struct, frozen=True):
 
     finding: Finding
     last_seen_unix: float
-    causes: Mapping[str, str] = {}  # each sensor, link or code at fault, and what was read of it
-    level: Level | None = None  # the deepest at which a probe failed
+    causes: Mapping[str, Cause]  # by subject; it ends when none is left
+    proofs: tuple[Proof, ...] = ()  # as hard as the probes that failed
+    has_failed: bool = False  # it fails the GPU at this site, so its cure needs proof
     suspects: tuple[Suspect, ...] = ()
+    software: Software | None = None  # under which a probe last showed it
+    untried: frozenset[str] = frozenset()  # checks that must pass on a like card before `suspects` count
     evidence: Document | None = None  # of the probe that showed it
     reading: Document | None = None  # the last before it began
     unknown_fields: Document = {}  # that a later release stored
@@ -43,8 +99,27 @@ class Episode(Struct, frozen=True):
         return self.finding.rule, self.finding.partition
 
 
+class DriverRun(Struct, frozen=True):
+    """One loading of a driver in one boot. Either may be unknown."""
+
+    boot: str | None = None
+    load: int | None = None
+
+    def is_later_than(self, last: "DriverRun") -> bool:
+        pairs = ((self.boot, last.boot), (self.load, last.load))
+        return any(ours != theirs and None not in (ours, theirs) for ours, theirs in pairs)
+
+
+class JobFault(Struct, frozen=True):
+    """A fault that the driver put down to a tenant."""
+
+    unix: float
+    job: str | None  # the pod or Slurm job that held the card
+    program: str | None
+
+
 class LogLine(Struct, frozen=True, order=True):
-    """What the card's driver wrote to the kernel log, and when we read it."""
+    """What the card's driver wrote to the kernel log."""
 
     unix: float
     text: str
@@ -72,7 +147,17 @@ class Card(Struct, frozen=True):
     sensors: frozenset[str] = frozenset()  # that have answered under this driver
     links: Mapping[int, str | None] = {}  # those that should be up, each with its far end if that is known
     resets_unix: tuple[float, ...] = ()  # the last few that the driver logged
-    cleared_unix: float | None = None  # when `clear` last gave it a clean slate
+    job_faults: tuple[JobFault, ...] = ()
+    cleared_unix: Mapping[str, float] = {}  # by rule, when a person last cleared it
+    cleared_files: frozenset[str] = frozenset()  # unreadable state that a person has said to go on without
+    driver_run: DriverRun = DriverRun()  # in which those errors were counted
+    reset_at: Moment | None = None  # the last reset that is known to have worked
+    waiting: tuple[Case, ...] = ()  # failures that have not had their repeat
+    result_ids: tuple[str, ...] = ()  # of the last few probes that other processes handed over
+    last_proved_unix: float | None = None
+    software: Software | None = None  # under which it last passed
+    passed_checks: tuple[str, ...] = ()  # under that software, with their variants
+    unproved_because: str | None = None  # why it returned to service with no probe, until one passes
     kernel_log: tuple[LogLine, ...] = ()
     holders: tuple[Holder, ...] = ()
     unknown_fields: Document = {}
@@ -90,12 +175,12 @@ class Card(Struct, frozen=True):
         return replace(self, episodes=tuple(one for one in self.episodes if one.key != episode.key))
 
     def ending(self, has_ended: Callable[[Episode], bool], now_unix: float) -> "Card":
-        """Move the episodes that have ended into the history."""
+        """Move episodes into the history. Only life.py may end a fault so, since it asks for the proof."""
         ended = [episode for episode in self.episodes if has_ended(episode)]
         if not ended:
             return self
         history = [
-            replace(one, finding=replace(one.finding, ended_unix=now_unix, kept=False), evidence=None)
+            replace(one, finding=replace(one.finding, ended_unix=now_unix), evidence=None, proofs=())
             for one in ended
         ]
         evidence = (*self.past_evidence, *(episode.evidence for episode in ended if episode.evidence))
@@ -135,6 +220,7 @@ class NodeRecord(Struct, frozen=True):
     driver_gone_since_unix: Mapping[Vendor, float | None] = {}
     driver_loads: Mapping[Vendor, DriverLoad] = {}
     kernel_log_cursor: str | None = None
+    clock_offset: float | None = None  # the wall clock less the kernel's, by which a step of it shows
     unknown_fields: Document = {}
     unknown_cards: tuple[Document, ...] = ()  # that a later release stored, and this one cannot read
 
@@ -143,13 +229,14 @@ class NodeRecord(Struct, frozen=True):
         return [*seated, *self.removed]
 
 
-def merged(older: Card, newer: Card) -> Card:
+def merged(older: Card, newer: Card, now: Moment) -> Card:
     """Join two records of one card. A fault that both hold keeps the older's start and evidence."""
     episodes = {one.key: one for one in newer.episodes if not _has_ended_in(older, one)}
     for old in older.episodes:
         if not _has_ended_in(newer, old):
-            episodes[old.key] = joined(old, episodes.get(old.key, old))
+            episodes[old.key] = joined(old, episodes.get(old.key, old), now)
     resets = (one for one in older.resets_unix if not _is_near(one, newer.resets_unix))
+    faults = (one for one in older.job_faults if not _is_near(one.unix, (f.unix for f in newer.job_faults)))
     lines = (
         line
         for line in older.kernel_log
@@ -157,21 +244,39 @@ def merged(older: Card, newer: Card) -> Card:
     )
     history = [*older.history, *(one for one in newer.history if one not in older.history)]
     evidence = (*older.past_evidence, *(one for one in newer.past_evidence if one not in older.past_evidence))
+    # The older counts let the next reading show what has risen since, unless the newer record has seen that.
+    has_seen = any(one.finding.rule == "uncorrectable_error" for one in newer.history + newer.episodes)
+    first, second = (older, newer) if has_seen else (newer, older)
+    proved = max(older, newer, key=lambda card: card.last_proved_unix or 0)
     return Card(
         identity=with_known_ids(newer.identity, older.identity),
         episodes=tuple(episodes.values()),
         history=_bounded(history),
         past_evidence=evidence[-_MOST_PAST_EVIDENCE:],
-        uncorrected={**older.uncorrected, **newer.uncorrected},
-        ras_events={**older.ras_events, **newer.ras_events},
+        uncorrected={**first.uncorrected, **second.uncorrected},
+        ras_events={**first.ras_events, **second.ras_events},
         sensors=older.sensors | newer.sensors,
         links={**older.links, **newer.links},
         resets_unix=tuple(sorted([*resets, *newer.resets_unix])),
-        cleared_unix=newer.cleared_unix or older.cleared_unix,
+        job_faults=(*faults, *newer.job_faults),
+        cleared_unix={**older.cleared_unix, **newer.cleared_unix},
+        cleared_files=older.cleared_files | newer.cleared_files,
+        driver_run=older.driver_run,
+        reset_at=later(older.reset_at, newer.reset_at, now),
+        waiting=newer.waiting or older.waiting,
+        result_ids=tuple(dict.fromkeys(older.result_ids + newer.result_ids)),
+        last_proved_unix=proved.last_proved_unix,
+        software=proved.software,
+        passed_checks=proved.passed_checks,
+        unproved_because=newer.unproved_because or proved.unproved_because,
         kernel_log=tuple(sorted([*lines, *newer.kernel_log])),
         holders=tuple({(one.name, one.came_unix): one for one in older.holders + newer.holders}.values()),
         unknown_fields={**older.unknown_fields, **newer.unknown_fields},
     )
+
+
+def later(one: Moment | None, other: Moment | None, now: Moment) -> Moment | None:
+    return one if other is None or (one and one.is_after(other, now)) else other
 
 
 def _has_ended_in(card: Card, episode: Episode) -> bool:
@@ -184,16 +289,43 @@ def _is_near(unix: float, others: Iterable[float]) -> bool:
     return any(abs(unix - other) <= _SAME_EVENT_SECONDS for other in others)
 
 
-def joined(older: Episode, newer: Episode) -> Episode:
-    """Join two sightings of one fault."""
+def joined(older: Episode, newer: Episode, now: Moment) -> Episode:
+    """Join two sightings of one fault. A cause that both have dates from the later."""
+    again = {
+        subject: cause
+        for subject, cause in newer.causes.items()
+        if subject not in older.causes or not older.causes[subject].at.is_after(cause.at, now)
+    }
+    finding = replace(
+        older.finding,
+        units=tuple(dict.fromkeys(older.finding.units + newer.finding.units)),
+        software_is_new=older.finding.software_is_new and newer.finding.software_is_new,
+    )
     return replace(
         older,
-        finding=replace(older.finding, units=tuple(dict.fromkeys(older.finding.units + newer.finding.units))),
+        finding=finding,
         last_seen_unix=max(older.last_seen_unix, newer.last_seen_unix),
-        causes={**older.causes, **newer.causes},
-        level=deepest(older.level, newer.level),
-        suspects=tuple(dict.fromkeys(older.suspects + newer.suspects)),
+        causes={**older.causes, **again},
+        proofs=hardest([*older.proofs, *newer.proofs], now),
+        has_failed=older.has_failed or newer.has_failed,
+        suspects=tuple(dict.fromkeys(older.suspects + newer.suspects))[-MOST_SUSPECTS:],
+        software=newer.software or older.software,
+        untried=older.untried | newer.untried,
     )
+
+
+def hardest(proofs: Iterable[Proof], now: Moment) -> tuple[Proof, ...]:
+    """Drop each proof that another of its partition includes. That one then dates from the later."""
+    kept: list[Proof] = []
+    for proof in proofs:
+        for other in [one for one in kept if one.partition == proof.partition]:
+            harder, easier = (other, proof) if other.attempt.is_as_hard_as(proof.attempt) else (proof, other)
+            if harder.attempt.is_as_hard_as(easier.attempt):
+                kept.remove(other)
+                since = harder.since if harder.since.is_after(easier.since, now) else easier.since
+                proof = replace(harder, since=since, check=harder.check or easier.check)
+        kept.append(proof)
+    return tuple(kept)
 
 
 def _bounded(history: Iterable[Episode]) -> tuple[Episode, ...]:
@@ -202,16 +334,12 @@ def _bounded(history: Iterable[Episode]) -> tuple[Episode, ...]:
     lately = max((one.last_seen_unix for one in kept), default=0) - RECURRENCE_SECONDS
 
     def worth(episode: Episode) -> int:
-        is_recent_failure = episode.finding.verdict == "failed" and episode.last_seen_unix > lately
-        return (episode.finding.verdict != "unknown") + is_recent_failure
+        is_evidence = episode.finding.verdict == "failed" or bool(episode.suspects)
+        return (episode.finding.verdict != "unknown") + (is_evidence and episode.last_seen_unix > lately)
 
     while len(kept) > _MOST_HISTORY:
         kept.remove(min(kept[:-1], key=worth))
     return tuple(kept)
-
-
-def deepest(*levels: Level | None) -> Level | None:
-    return max(levels, key=(None, "quick", "standard", "deep").index)
 
 
 def has_own_id(identity: Identity) -> bool:

@@ -14,10 +14,11 @@ FRESH_FOR_INTERVALS = 3
 class Samples:
     def __init__(self, clock: Clock) -> None:
         self.last: Sample | None = None
-        self.taken_at = self.fresh_until = -math.inf
+        self.taken_at = self.read_at = self.fresh_until = -math.inf
         self.last_reading: Reading | None = None  # however old
         self.last_reading_unix: float | None = None
         self.is_lost: bool | None = None  # by its driver's word, until it gives a reading again
+        self.read_since = math.inf  # when its unbroken run of readings began
         self._clock = clock
 
     @property
@@ -30,12 +31,14 @@ class Samples:
         return bool(self.last and any(problem.source == "field" for problem in self.last.problems))
 
     def take(self, sampled: Sampled, interval_seconds: float) -> None:
+        if self.reading is None:
+            self.read_since = sampled.started_monotonic
         self.last, self.taken_at = sampled.sample, sampled.started_monotonic
         self.fresh_until = self.taken_at + FRESH_FOR_INTERVALS * interval_seconds
         if self.last.reading is None:
             self.is_lost = self.last.lost or self.is_lost
             return
-        self.is_lost, self.last_reading = False, self.last.reading
+        self.is_lost, self.last_reading, self.read_at = False, self.last.reading, self.taken_at
         self.last_reading_unix = self._clock.unix() - (self._clock.monotonic() - self.taken_at)
 
     def count_wired_links_as_down(self, card: Card) -> None:

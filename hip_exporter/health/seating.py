@@ -1,32 +1,40 @@
 """Which card sits in which slot. It keeps each card's record with the card, wherever the card goes."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
-from hip_exporter.clock import Clock
+from hip_exporter.config.settings import Settings
+from hip_exporter.health import life
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.health.journal import Journal
 from hip_exporter.health.record import Card, Episode, Slot, has_own_id, is_same_card, merged
 from hip_exporter.health.rules import RULES
+from hip_exporter.health.timeline import Timeline
 from hip_exporter.model.device import Identity, Vendor
 
 _MOST_HEALTHY_REMOVED = 64  # cards with an open fault are all kept
+
+Change = TypeVar("Change")
 
 
 class Seating:
     """The GPUs by address, and the records of cards that have left."""
 
-    def __init__(self, removed: Collection[Card], clock: Clock, journal: Journal, *, waits: bool) -> None:
+    def __init__(self, removed: Collection[Card], time: Timeline, journal: Journal, *, waits: bool) -> None:
         self.gpus: dict[str, Gpu] = {}
         self.removed = list(removed)
-        self._clock, self._journal, self._waits = clock, journal, waits
+        self.settings = Settings()  # for a GPU that has yet to be judged
+        self._time, self._journal, self._waits = time, journal, waits
         # Two PCI functions can share an id. The order of sightings tells them from one card that has moved.
         self._sightings = itertools.count(1)
         self._first_sighting: dict[str, int] = {}
         self._last_sighting: dict[str, int] = {}
 
     def seat(self, slot: Slot) -> Gpu:
-        gpu = self.gpus[slot.card.identity.address] = Gpu(slot, self._clock, self._journal, waits=self._waits)
+        gpu = self.gpus[slot.card.identity.address] = Gpu(
+            slot, self._time, self._journal, self.settings, waits=self._waits
+        )
         return gpu
 
     def at(self, address: str, vendor: Vendor) -> Gpu:
@@ -60,10 +68,28 @@ class Seating:
             min(holders, key=lambda gpu: gpu.address != card.identity.address).adopt(card)
             return
         known = self._take_removed(card.identity)
-        self.removed.append(merged(card, known) if known else card)
+        self.removed.append(merged(card, known, self._time.now()) if known else card)
+
+    def amend(self, identity: Identity, change: Callable[[Gpu], Change]) -> Change:
+        """Apply `change` to the GPU of a card, wherever its record is. One that has left gets a stand-in."""
+        gpus = sorted(self.gpus.values(), key=lambda gpu: gpu.address != identity.address)
+        holder = next(
+            (gpu for gpu in gpus if _is_surely_same((gpu.former or gpu.card).identity, identity)), None
+        )
+        if holder and not holder.former:
+            return change(holder)
+        card = (holder.former if holder else self._take_removed(identity)) or Card(identity)
+        stand_in = Gpu(Slot(card), self._time, self._journal, self.settings)
+        outcome = change(stand_in)
+        if holder:
+            holder.former = stand_in.card
+        else:
+            self.removed.append(stand_in.card)
+        return outcome
 
     def _reseat(self, gpu: Gpu, identity: Identity, *, is_asleep: bool) -> Gpu:
-        address, expected = gpu.address, (gpu.former or gpu.card).identity
+        address, before = gpu.address, gpu.former or gpu.card
+        expected = before.identity
         is_replaced = not is_same_card(expected, identity)
         if is_replaced:
             self._journal.info("card replaced", gpu=address, uuid=identity.uuid, serial=identity.serial)
@@ -82,6 +108,9 @@ class Seating:
             if card := self._take_removed(identity) or self._take_seated(gpu, identity, is_replaced):
                 gpu.identify(identity)
                 gpu.adopt(card)
+            elif is_replaced:
+                gpu.identify(identity)
+                gpu.replace_failed(before)
         return gpu
 
     def _take_removed(self, identity: Identity) -> Card | None:
@@ -118,12 +147,17 @@ class Seating:
             seat.adopt(card)
         elif has_own_id(card.identity) or card.episodes:
             self.removed.append(card)
-            healthy = [one for one in self.removed if not one.episodes]
+            healthy = [
+                one
+                for one in self.removed
+                if all(episode.finding.rule == life.AWAITING_PROOF for episode in one.episodes)
+            ]
             if len(healthy) > _MOST_HEALTHY_REMOVED:
                 self.removed.remove(healthy[0])
 
     def _off_slot(self, card: Card) -> Card:
-        return card.ending(_is_of_slot, self._clock.unix())
+        now = self._time.now()
+        return life.without_cause(card, filter(_is_of_slot, card.episodes), now, self._time.unix())
 
 
 def _is_of_slot(episode: Episode) -> bool:

@@ -9,35 +9,6 @@ from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import ProbeResult
 
 Verdict = Literal["ok", "degraded", "failed", "unknown"]
-Rule = Literal[
-    "missing",
-    "driver_not_bound",
-    "telemetry_lost",
-    "wrong_answer",
-    "mismatch",
-    "inconclusive",
-    "hang",
-    "crash",
-    "stuck_probe",
-    "uncorrectable_error",
-    "reset_required",
-    "repair_pending",
-    "overheated",
-    "narrow_link",
-    "link_down",
-    "stranded_vram",
-    "driver_fault",
-    "fabric_down",
-    "slowed",
-    "slow_unit",
-    "sensors_lost",
-    "link_errors",
-    "corrected_errors",
-    "worn_memory",
-    "ecc_disabled",
-    "unresponsive",
-    "recurring",
-]
 
 # A JSON object that is kept and shown whole, whichever release wrote it.
 Document = Mapping[str, Any]
@@ -57,7 +28,7 @@ class Evidence(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     """Something that is wrong with a GPU, or with the node, from when it began until it ended."""
 
-    rule: str  # a Rule, or one that a later release stored
+    rule: str  # one of the table of rules, or one that a later release stored
     verdict: Verdict  # what it makes of the GPU
     message: str
     ends: str  # what will end it, such as "when a probe passes"

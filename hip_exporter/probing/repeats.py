@@ -4,6 +4,7 @@ It is a pure state machine, which the daemon and `check` both drive. Its state i
 a repeat, or None.
 """
 
+import math
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from hip_exporter.model.probe import CheckResult, FailureReason, Level, ProbeResult
 
-Meaning = Literal["wrong_answer", "mismatch", "scattered", "inconclusive", "hang", "crash"]
+Meaning = Literal["wrong_answer", "mismatch", "scattered", "dissent", "inconclusive", "hang", "crash"]
 
 
 class Attempt(Struct, frozen=True):
@@ -22,6 +23,21 @@ class Attempt(Struct, frozen=True):
     hunt: str | None = None  # a check to run again and again
     load_seconds: float | None = None  # how long `sustained` lasts, if not for its usual time
 
+    def is_as_hard_as(self, other: "Attempt") -> bool:
+        levels = get_args(Level)
+        hunted = (None, self.hunt, "sustained" if self.level == "deep" else None)
+        return (
+            levels.index(self.level) >= levels.index(other.level)
+            and other.hunt in hunted
+            and (self.load_seconds or 0) >= (other.load_seconds or 0)
+        )
+
+    @property
+    def in_words(self) -> str:
+        hunt = f" that hunts in the {self.hunt} check" if self.hunt else ""
+        load = f" with {self.load_seconds:.0f} s of load" if self.load_seconds else ""
+        return f"a {self.level} probe{hunt}{load}"
+
 
 class Case(Struct, frozen=True):
     """A probe, and its repeat if it failed and has had one."""
@@ -31,12 +47,16 @@ class Case(Struct, frozen=True):
 
     @property
     def awaits_repeat(self) -> bool:
-        return self.repeat is None and has_failed(self.first)
+        return self.repeat is None and (has_failed(self.first) or bool(dissenting_checks(self.first)))
 
     @property
     def attempt(self) -> Attempt:
         """What runs the first probe again."""
-        return Attempt(self.first.level or "quick", self.first.seed, self.first.hunt, self.first.load_seconds)
+        return attempt_of(self.first)
+
+
+def attempt_of(result: ProbeResult) -> Attempt:
+    return Attempt(result.level or "quick", result.seed, result.hunt, result.load_seconds)
 
 
 def has_failed(result: ProbeResult) -> bool:
@@ -51,6 +71,13 @@ def wrong_checks(result: ProbeResult) -> list[CheckResult]:
     return [check for check in result.checks if check.status == "wrong_answer"]
 
 
+def dissenting_checks(result: ProbeResult) -> list[CheckResult]:
+    """Those in which too many units dissent to blame them yet. All units wrong alike are no dissent."""
+    seen = len(result.coverage.seen) if result.coverage else math.inf
+    doubtful = (check for check in result.checks if check.status == "inconclusive" and check.bad_units)
+    return [check for check in doubtful if check.voted or 1 < len(check.bad_units) < seen]
+
+
 def advance(waiting: Case | None, result: ProbeResult) -> tuple[Case, Case | None]:
     """Take in a result. Give the case that it belongs to, and the case that now waits for a repeat."""
     if waiting and _settles(waiting.first, result):
@@ -60,12 +87,15 @@ def advance(waiting: Case | None, result: ProbeResult) -> tuple[Case, Case | Non
 
 
 def _settles(first: ProbeResult, second: ProbeResult) -> bool:
-    """A wrong answer after a hang or a crash is news, and needs a repeat of its own."""
-    if not has_tested(second) or second.level != first.level:
+    """A repeat is as hard as the first. A wrong answer after anything else is news, and needs its own."""
+    is_wrong = second.outcome == "wrong_answer"
+    if second.level != first.level or not attempt_of(second).is_as_hard_as(attempt_of(first)):
         return False
     if first.outcome == "wrong_answer":
-        return second.seed == first.seed
-    return second.outcome != "wrong_answer"
+        return second.seed == first.seed and (has_tested(second) or bool(dissenting_checks(second)))
+    if has_failed(first):
+        return has_tested(second) and not is_wrong
+    return second.seed == first.seed and not has_failed(second) and bool(second.checks or has_tested(second))
 
 
 def meanings(case: Case) -> list[Meaning]:
@@ -74,16 +104,16 @@ def meanings(case: Case) -> list[Meaning]:
     One hang or crash shows nothing: about one context creation in a thousand fails for no reason.
     """
     first, repeat = case.first, case.repeat
+    newest = repeat or first
+    if not has_failed(newest):
+        if dissenting_checks(newest):
+            return ["dissent"]
+        return ["inconclusive"] if any(check.status == "inconclusive" for check in newest.checks) else []
     if repeat is None:
-        if first.outcome == "wrong_answer":
-            return ["mismatch"]
-        blames_nobody = any(check.status == "inconclusive" for check in first.checks)
-        return ["inconclusive"] if blames_nobody and not has_failed(first) else []
+        return ["mismatch"] if first.outcome == "wrong_answer" else []
     if repeat.outcome == "wrong_answer":
         return [_meaning_of_two_wrong_answers(first, repeat)]
-    if has_failed(repeat):
-        return ["hang" if repeat.outcome == "timeout" else "crash"]
-    return []
+    return ["hang" if repeat.outcome == "timeout" else "crash"]
 
 
 def _meaning_of_two_wrong_answers(first: ProbeResult, repeat: ProbeResult) -> Meaning:

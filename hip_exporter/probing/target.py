@@ -3,6 +3,7 @@
 import math
 import random
 from collections import deque
+from collections.abc import Hashable, Sequence
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from hip_exporter.probing.repeats import Attempt, Case, advance, has_tested
 from hip_exporter.probing.schedule import Timetable
 
 RECENT_PROBES = 20
+_ASKED_APART_SECONDS = 60.0  # however many messages a driver logs
 
 
 class Target:
@@ -26,16 +28,36 @@ class Target:
         self.status = ProbeStatus(partition.index)
         self.waiting: Case | None = None  # a failure that has not had its repeat
         self.suspect: str | None = None  # a check that is worth a hunt
+        self.proofs: Sequence[Attempt] = ()  # what its findings wait for
+        self.hunts = 0
         self.timeouts_beside_tenant = 0  # in a row
         # For each of the last probes, whether it hung or crashed and then passed its repeat.
         self.lone_failures: deque[bool] = deque(maxlen=RECENT_PROBES)
         self._timetable = Timetable(now, chance=random.random())
         self._hunt_is_due = False
+        self._asked_for = math.inf  # when a probe is wanted ahead of the timetable
+        self._last_answered = -math.inf
+        self._news: Hashable = None
         self._skip_counted_at = -math.inf
 
     def due_times(self, settings: ProbeSettings) -> tuple[float, float]:
         """When the next quick probe is due, and the next standard one."""
-        return self._timetable.quick_due(settings), self._timetable.standard_due(settings)
+        asked_for = math.inf if settings.when == "never" else self._asked_for
+        return min(self._timetable.quick_due(settings), asked_for), self._timetable.standard_due(settings)
+
+    def ask(self, when: float) -> None:
+        """Something is suspicious, so make a probe due, within the rate limit."""
+        self._asked_for = min(self._asked_for, max(when, self._last_answered + _ASKED_APART_SECONDS))
+
+    def expect(self, proofs: Sequence[Attempt], *, news: Hashable) -> None:
+        """A proof is due at once whenever `news` changes. After that it takes the quick probe's place."""
+        if proofs and news and news != self._news:
+            self._asked_for = -math.inf
+        self.proofs, self._news = proofs, news
+
+    def set_suspect(self, check: str | None) -> None:
+        self._hunt_is_due = self._hunt_is_due or bool(check and not self.suspect)
+        self.suspect = check
 
     def next_attempt(self, settings: ProbeSettings, permitted: Level, now: float) -> Attempt | None:
         """Give the probe to run now, if any."""
@@ -49,6 +71,9 @@ class Target:
             if is_idle:
                 return repeat
             return Attempt("quick", repeat.seed if repeat.level == "quick" else None)
+        proof = next((one for one in self.proofs if one.level != "deep"), None)
+        if proof and quick_is_due and (is_idle or Attempt("quick").is_as_hard_as(proof)):
+            return proof
         if is_idle and standard_is_due:
             return Attempt("standard", hunt=suspect)
         if is_idle and suspect and self._hunt_is_due:
@@ -60,11 +85,16 @@ class Target:
         self.status = tally.with_result(self.status, result)
         self._timetable = self._timetable.after(result.level or "quick", now, random.random())
         self._hunt_is_due = not result.hunt and (self._hunt_is_due or result.outcome == "wrong_answer")
+        self.hunts += bool(result.hunt)
+        if (result.started_monotonic or now) >= self._asked_for:
+            self._asked_for, self._last_answered = math.inf, now
+            if result.outcome == "interrupted":
+                self.ask(now)
         before = 0 if has_tested(result) else self.timeouts_beside_tenant
         self.timeouts_beside_tenant = before + timed_out_beside_tenant(result)
         case, self.waiting = advance(self.waiting, result)
         if result.outcome == "pass":
-            self.lone_failures.append(case.first.outcome not in ("pass", "wrong_answer"))
+            self.lone_failures.append(case.first.outcome not in ("pass", "wrong_answer", "inconclusive"))
         if case.awaits_repeat:
             self._timetable = replace(self._timetable, last_probe=-math.inf)
         return case

@@ -1,24 +1,48 @@
 """Turns the engine's record into the bytes of the state file, and back."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
 
-from hip_exporter.health.record import Card, DriverLoad, Episode, Holder, LogLine, NodeRecord, Slot, Suspect
+from hip_exporter.health.record import (
+    Card,
+    Cause,
+    Cure,
+    DriverLoad,
+    DriverRun,
+    Episode,
+    Holder,
+    JobFault,
+    LogLine,
+    Moment,
+    NodeRecord,
+    Proof,
+    Slot,
+    Software,
+    Suspect,
+)
 from hip_exporter.model.device import Identity, Vendor
 from hip_exporter.model.health import Document, Finding, Verdict
-from hip_exporter.model.probe import Level
+from hip_exporter.model.probe import Level, ProbeResult
+from hip_exporter.probing.repeats import Attempt, Case
 from hip_exporter.state.format import (
     FORMAT_VERSION,
     Json,
     StoredCard,
+    StoredCure,
     StoredDriverLoad,
     StoredFinding,
     StoredHolder,
+    StoredJobFault,
     StoredLink,
     StoredLogLine,
+    StoredMoment,
     StoredPause,
+    StoredProof,
+    StoredSoftware,
     StoredState,
     StoredSuspect,
 )
@@ -62,6 +86,8 @@ def encode_state(record: NodeRecord) -> bytes:
             StoredDriverLoad(one, load.id, load.came_unix) for one, load in record.driver_loads.items()
         ],
         kernel_log_cursor=record.kernel_log_cursor,
+        clock_offset=record.clock_offset,
+        clock_offset_boot=record.boot_id,
     )
     return msgspec.json.encode(_with_unknown(stored, record.unknown_fields)) + b"\n"
 
@@ -74,6 +100,11 @@ def _split(raw: Json, kind: type[Stored]) -> tuple[Stored, Json]:
 
 def _with_unknown(stored: Struct, unknown: Document) -> Json:
     return {**unknown, **msgspec.to_builtins(stored)}
+
+
+def _as(kind: type[Stored], value: Struct) -> Stored:
+    """Between a stored type and the engine's, where they have the same fields."""
+    return msgspec.convert(value, kind, from_attributes=True)
 
 
 def _one_of(kind: Any, text: str | None, otherwise: str | None) -> Any:
@@ -105,6 +136,8 @@ def _read_node(raw: Json) -> NodeRecord:
             if vendor == load.vendor
         },
         kernel_log_cursor=stored.kernel_log_cursor,
+        # A release that does not know the offset carries it into the next boot.
+        clock_offset=stored.clock_offset if stored.clock_offset_boot == stored.boot_id else None,
         unknown_fields=unknown,
         unknown_cards=tuple(card for card, known in cards if not known),
     )
@@ -123,7 +156,18 @@ def _read_slot(raw: Json) -> Slot:
         sensors=frozenset(stored.sensors),
         links={link.index: link.far_end for link in stored.links},
         resets_unix=tuple(stored.resets_unix),
-        cleared_unix=stored.cleared_unix,
+        job_faults=tuple(_as(JobFault, fault) for fault in stored.job_faults),
+        cleared_unix=stored.rules_cleared_unix
+        | ({"recurring": stored.cleared_unix} if stored.cleared_unix else {}),
+        cleared_files=frozenset(stored.cleared_files),
+        driver_run=DriverRun(stored.driver_boot, stored.driver_load),
+        reset_at=_as(Moment, stored.reset_at) if stored.reset_at else None,
+        waiting=tuple(_read_waiting(stored.waiting)),
+        result_ids=tuple(stored.result_ids),
+        last_proved_unix=stored.last_proved_unix,
+        software=_as(Software, stored.software) if stored.software else None,
+        passed_checks=tuple(stored.passed_checks),
+        unproved_because=stored.unproved_because,
         kernel_log=tuple(LogLine(one.unix, one.text, one.is_fault) for one in stored.kernel_log),
         holders=tuple(Holder(one.kind, one.name, one.came_unix, one.left_unix) for one in stored.holders),
         unknown_fields=unknown | ({"identity": unknown_of_identity} if unknown_of_identity else {}),
@@ -142,12 +186,43 @@ def _write_card(card: Card, former: Card | None = None) -> Json:
         sensors=sorted(card.sensors),
         links=[StoredLink(index, far_end) for index, far_end in card.links.items()],
         resets_unix=list(card.resets_unix),
-        cleared_unix=card.cleared_unix,
+        cleared_unix=card.cleared_unix.get("recurring"),
+        rules_cleared_unix=dict(card.cleared_unix),
+        cleared_files=sorted(card.cleared_files),
+        job_faults=[_as(StoredJobFault, fault) for fault in card.job_faults],
+        driver_boot=card.driver_run.boot,
+        driver_load=card.driver_run.load,
+        reset_at=_as(StoredMoment, card.reset_at) if card.reset_at else None,
+        waiting=[msgspec.to_builtins(case.first) for case in card.waiting],
+        result_ids=list(card.result_ids),
+        last_proved_unix=card.last_proved_unix,
+        software=_as(StoredSoftware, card.software) if card.software else None,
+        passed_checks=list(card.passed_checks),
+        unproved_because=card.unproved_because,
         kernel_log=[StoredLogLine(one.unix, one.text, one.is_fault) for one in card.kernel_log],
         holders=[StoredHolder(one.kind, one.name, one.came_unix, one.left_unix) for one in card.holders],
         former=_write_card(former) if former else None,
     )
     return _with_unknown(stored, card.unknown_fields)
+
+
+def _read_waiting(probes: list[Json]) -> Iterator[Case]:
+    """One that only another release can read is no finding yet, and the next probe takes its place."""
+    for probe in probes:
+        with contextlib.suppress(msgspec.ValidationError):
+            yield Case(msgspec.convert(probe, ProbeResult))
+
+
+def _read_proof(stored: StoredProof) -> Proof:
+    attempt = Attempt(_one_of(Level, stored.level, "deep"), stored.seed, stored.hunt, stored.load_seconds)
+    return Proof(attempt, _as(Moment, stored.since), stored.partition, stored.check)
+
+
+def _write_proof(proof: Proof) -> StoredProof:
+    asked, since = proof.attempt, _as(StoredMoment, proof.since)
+    return StoredProof(
+        asked.level, since, asked.seed, asked.hunt, asked.load_seconds, proof.partition, proof.check
+    )
 
 
 def _read_episode(raw: Json) -> Episode:
@@ -161,12 +236,20 @@ def _read_episode(raw: Json) -> Episode:
         ended_unix=stored.ended_unix,
         partition=stored.partition,
         units=tuple(stored.units),
+        software_is_new=stored.software_is_new,
     )
+    cures = {subject: stored.cures[subject] for subject in stored.causes}
     return Episode(
         finding=finding,
         last_seen_unix=stored.last_seen_unix,
-        causes=stored.causes,
-        level=_one_of(Level, stored.level, stored.level and "deep"),
+        causes={
+            subject: Cause(stored.causes[subject], _one_of(Cure, cure.kind, "person"), _as(Moment, cure.at))
+            for subject, cure in cures.items()
+        },
+        proofs=tuple(map(_read_proof, stored.proofs)),
+        has_failed=stored.has_failed,
+        software=_as(Software, stored.software) if stored.software else None,
+        untried=frozenset(stored.untried),
         suspects=tuple(Suspect(one.check, one.unit, one.seen_unix) for one in stored.suspects),
         evidence=stored.evidence,
         reading=stored.reading,
@@ -186,8 +269,17 @@ def _write_episode(episode: Episode) -> Json:
         ended_unix=finding.ended_unix,
         partition=finding.partition,
         units=list(finding.units),
-        causes=dict(episode.causes),
-        level=episode.level,
+        causes={subject: cause.told for subject, cause in episode.causes.items()},
+        cures={
+            subject: StoredCure(cause.cure, _as(StoredMoment, cause.at))
+            for subject, cause in episode.causes.items()
+        },
+        level=max((proof.attempt.level for proof in episode.proofs), key=get_args(Level).index, default=None),
+        proofs=list(map(_write_proof, episode.proofs)),
+        has_failed=episode.has_failed,
+        software=_as(StoredSoftware, episode.software) if episode.software else None,
+        software_is_new=finding.software_is_new,
+        untried=sorted(episode.untried),
         suspects=[StoredSuspect(one.check, one.unit, one.seen_unix) for one in episode.suspects],
         evidence=dict(episode.evidence) if episode.evidence else None,
         reading=None if episode.reading is None else dict(episode.reading),

@@ -18,6 +18,38 @@ class StoredSuspect(Struct):
     seen_unix: float
 
 
+class StoredMoment(Struct):
+    boot: str | None
+    seconds: float  # by the kernel's clock
+
+
+class StoredCure(Struct):
+    kind: str
+    at: StoredMoment  # when the cause last happened
+
+
+class StoredProof(Struct):
+    level: str
+    since: StoredMoment
+    seed: int | None = None
+    hunt: str | None = None
+    load_seconds: float | None = None
+    partition: int | None = None
+    check: str | None = None
+
+
+class StoredSoftware(Struct):
+    driver: str | None
+    runtime: str | None
+    exporter: str
+
+
+class StoredJobFault(Struct):
+    unix: float
+    job: str | None
+    program: str | None
+
+
 class StoredFinding(Struct):
     rule: str
     verdict: str
@@ -29,10 +61,16 @@ class StoredFinding(Struct):
     partition: int | None = None
     units: list[str] = []
     causes: dict[str, str] = {}
-    level: str | None = None
+    level: str | None = None  # the deepest of `proofs`
     suspects: list[StoredSuspect] = []
     evidence: Json | None = None  # as `status --json` showed it when it was made
     reading: Json | None = None
+    cures: dict[str, StoredCure] = {}  # for each of `causes`
+    proofs: list[StoredProof] = []
+    has_failed: bool = False
+    software: StoredSoftware | None = None
+    software_is_new: bool = False
+    untried: list[str] = []
 
 
 class StoredLink(Struct):
@@ -63,10 +101,22 @@ class StoredCard(Struct):
     sensors: list[str] = []
     links: list[StoredLink] = []
     resets_unix: list[float] = []
-    cleared_unix: float | None = None
+    cleared_unix: float | None = None  # of `recurring`
     kernel_log: list[StoredLogLine] = []
     holders: list[StoredHolder] = []
     former: Json | None = None  # a StoredCard that was in this slot, and may still be
+    rules_cleared_unix: dict[str, float] = {}
+    cleared_files: list[str] = []
+    job_faults: list[StoredJobFault] = []
+    driver_boot: str | None = None
+    driver_load: int | None = None
+    reset_at: StoredMoment | None = None
+    waiting: list[Json] = []  # each a probe, as in `status --json`
+    result_ids: list[str] = []
+    last_proved_unix: float | None = None
+    software: StoredSoftware | None = None
+    passed_checks: list[str] = []
+    unproved_because: str | None = None
 
 
 class StoredPause(Struct):
@@ -91,3 +141,5 @@ class StoredState(Struct):
     driver_gone_since_unix: dict[str, float | None] = {}
     driver_loads: list[StoredDriverLoad] = []
     kernel_log_cursor: str | None = None
+    clock_offset: float | None = None
+    clock_offset_boot: str | None = None

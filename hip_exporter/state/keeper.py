@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from hip_exporter.health.record import NodeRecord
@@ -11,6 +12,8 @@ from hip_exporter.state.store import Store
 
 _LOAD_SECONDS = 3.0
 _SAVE_SECONDS = 0.5
+_LAST_SAVE_SECONDS = 25.0  # within the 30 s that Kubernetes gives a Pod to stop
+_HUNG_SECONDS = 60.0
 
 
 class Keeper:
@@ -28,6 +31,7 @@ class Keeper:
         self._jobs: queue.SimpleQueue[NodeRecord | None] = queue.SimpleQueue()  # None only reads
         self._idle = threading.Event()
         self._is_late = self._has_read = False
+        self._started = time.monotonic()
         threading.Thread(target=self._work, name="state", daemon=True).start()
 
     @property
@@ -41,7 +45,16 @@ class Keeper:
 
     @property
     def set_aside(self) -> int:
-        return self._store.set_aside
+        return len(self._store.set_aside)
+
+    @property
+    def unread(self) -> Mapping[str, str] | None:
+        """Why each file that may hold faults cannot be read. None while a read may yet succeed."""
+        if self._has_read:
+            return self._store.set_aside if self.has_read else None
+        is_hung = time.monotonic() - self._started > _HUNG_SECONDS
+        why = self._error or ("the disk does not answer" if is_hung else None)
+        return {self._store.path.name: why} if why else None
 
     def load(self) -> NodeRecord:
         """Give the stored record. One that cannot be had now comes later, as news."""
@@ -57,6 +70,14 @@ class Keeper:
         if self._idle.is_set() and (recheck or record != self._wanted):
             self._wanted = record
             self._run(record, _SAVE_SECONDS)
+
+    def save_last(self, current: Callable[[], NodeRecord]) -> None:
+        """Wait for a slow disk, since no later try will come. `current` must take the news."""
+        deadline = time.monotonic() + (_LAST_SAVE_SECONDS if self._has_read else _SAVE_SECONDS)
+        while self._idle.wait(deadline - time.monotonic()):
+            self._run(current(), deadline - time.monotonic())
+            if self._news.empty():
+                return
 
     def _run(self, record: NodeRecord | None, seconds: float) -> None:
         self._idle.clear()
@@ -86,13 +107,13 @@ class Keeper:
                 self._on_change()
 
     def _visit(self, record: NodeRecord | None) -> None:
-        if record:
+        if record and self._has_read:
             self._store.take_directory()
-        if news := self._store.read_news():
-            self._news.put(news)
+        news = [*filter(None, [self._store.read_news()]), *self._store.read_set_aside()]
+        for one in news:
+            self._news.put(one)
             self._wanted = None
         self._has_read = True
-        if record is None:
-            self._store.take_directory()
-        elif not news and self._news.empty():
+        self._store.take_directory()
+        if record and not news and self._news.empty():
             self._store.save(record)

@@ -1,14 +1,75 @@
 """Brings a state file of an earlier format up to date, one version at a time, as plain JSON."""
 
+import re
 from collections.abc import Callable
 
+from hip_exporter.health.driver_findings import cure_of
+from hip_exporter.health.rules import RULES
+from hip_exporter.host.driver_faults import meaning
 from hip_exporter.state.format import FORMAT_VERSION, Json
+
+_CURES_OF_MESSAGES = {
+    "init_failed": "reading",
+    "logged earlier": "reading",
+    "reset_failed": "recovery",
+    "resume_failed": "recovery",
+    "bad_page_limit": "person",
+    "critical_temperature": "person",
+    "probe": "reset",  # format 1 named no cause
+}
 
 
 def migrate(state: Json) -> Json:
     while state["version"] < FORMAT_VERSION:
         state = _STEPS[state["version"]](state)
+    loads = {load["vendor"]: load["id"] for load in state.get("driver_loads", ())}
+    for card in (*state.get("seated", ()), *state.get("removed", ())):
+        for one in filter(None, (card, card.get("former"))):
+            _add_cures(one, state.get("boot_id"), loads.get(one["identity"]["vendor"]))
+            _mend_replays(one)
     return state
+
+
+def _mend_replays(card: Json) -> None:
+    """Evidence from 0.1 lacks the flag that keeps the daemon's findings out of a replay's verdict."""
+    records = (*card.get("past_evidence", ()), *(one.get("evidence") for one in card.get("findings", ())))
+    for evidence in filter(None, records):
+        if "replay_command" in evidence:
+            evidence["replay_command"] = evidence["replay_command"].replace(
+                " check --gpu", " check --probe-only --gpu"
+            )
+
+
+def _add_cures(card: Json, boot: str | None, load: int | None) -> None:
+    """Format 2 as 0.2 wrote it has no cures or proofs. Nor has what 0.2 added after a rollback."""
+    card.setdefault("driver_boot", boot)
+    card.setdefault("driver_load", load)
+    reset = card.get("reset_at") or {}
+    at = {"boot": boot, "seconds": reset["seconds"] if reset and reset["boot"] == boot else 0.0}
+    for finding in (*card.get("findings", ()), *card.get("history", ())):
+        rule, cures = finding["rule"], finding.setdefault("cures", {})
+        if finding.get("causes", {}).pop("peer traffic", None) and not finding["causes"]:
+            finding["has_failed"] = False  # `drain_p2p` asks nothing of the GPU
+        if not finding.get("causes") and _cure(rule, "probe") != "gone":
+            finding["causes"] = {"probe": finding["message"]}
+        for subject in finding.get("causes", {}).keys() - cures.keys():
+            cures[subject] = {"kind": _cure(rule, subject), "at": at}
+        finding.setdefault("has_failed", finding["verdict"] == "failed" and rule != "fabric_down")
+        level = finding.get("level") or ("quick" if _cure(rule, "probe") == "pass" else None)
+        proofs, evidence = finding.setdefault("proofs", []), finding.get("evidence") or {}
+        if not finding.get("ended_unix") and level not in (None, *(proof["level"] for proof in proofs)):
+            hunt = re.search(r"--hunt (\w+)", evidence.get("replay_command", ""))
+            asked = {"level": level, "seed": evidence.get("first", {}).get("seed"), "hunt": hunt and hunt[1]}
+            proofs.append({**asked, "partition": finding.get("partition"), "since": at})
+
+
+def _cure(rule: str, subject: str) -> str:
+    if rule != "driver_fault":
+        return RULES[rule].cure if rule in RULES else "person"
+    name, _, code = subject.partition(" ")
+    if name in ("Xid", "SXid"):
+        return cure_of(meaning("xid", int(code))) if name == "Xid" else "reboot"
+    return _CURES_OF_MESSAGES.get(subject, "reboot")
 
 
 def _from_1(old: Json) -> Json:

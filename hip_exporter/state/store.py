@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from hip_exporter.health.record import NodeRecord
@@ -20,7 +21,8 @@ class Store:
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / _NAME
-        self.set_aside = 0
+        self.set_aside: Mapping[str, str] = {}  # why each such file cannot be read
+        self._taken_in: list[Path] = []  # set aside once, and now part of the record that is to be saved
         self._directory = directory
         self._lock: int | None = None
         self._known: Signature | None = None  # the file that was last read or written
@@ -34,8 +36,20 @@ class Store:
             return None
         self._on_disk = self._read() if signature else None
         self._known = signature if self._on_disk else None
-        self._count_set_aside()
         return self._on_disk
+
+    def read_set_aside(self) -> list[NodeRecord]:
+        """Give the records of the files that were set aside and can now be read, as after an upgrade."""
+        records, unread = [], {}
+        for path in sorted(self._directory.glob(f"{_NAME}.aside-*")):
+            if path not in self._taken_in:
+                try:
+                    records.append(decode_state(path.read_bytes())[0])
+                    self._taken_in.append(path)
+                except (UnusableStateError, OSError) as error:
+                    unread[path.name] = getattr(error, "strerror", None) or str(error)
+        self.set_aside = unread
+        return records
 
     def take_directory(self) -> None:
         """Two daemons that shared a file would erase each other's faults."""
@@ -45,24 +59,26 @@ class Store:
         if self._lock is None:
             self._directory.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self._directory, os.O_RDONLY)
-            self._count_set_aside()
         fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def save(self, record: NodeRecord) -> None:
         """Do nothing if the disk already has it. Call `take_directory` and `read_news` first."""
-        if record == self._on_disk and not self._older_format:
-            return
         if self._older_format:
             version, data = self._older_format
             self._write(self.path.with_name(f"{_NAME}.format-{version}"), data)
-            self._older_format = None
-        self._write(self.path, encode_state(record))
-        self._known, self._on_disk = self._signature(), record
+            self._older_format = self._on_disk = None
+        if record != self._on_disk:
+            self._write(self.path, encode_state(record))
+            self._known, self._on_disk = self._signature(), record
+        while self._taken_in:
+            path = self._taken_in.pop()
+            path.rename(path.with_name(path.name.replace(".aside-", ".taken-")))
+            log.info("state file taken in", file=str(path))
 
     def _signature(self) -> Signature | None:
         try:
             status = self.path.stat()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -77,9 +93,6 @@ class Store:
             return None
         self._older_format = (version, data) if version < FORMAT_VERSION else None
         return record
-
-    def _count_set_aside(self) -> None:
-        self.set_aside = len(list(self._directory.glob(f"{_NAME}.aside-*")))
 
     def _write(self, path: Path, data: bytes) -> None:
         assert self._lock is not None

@@ -13,9 +13,8 @@ from rigs.engine import HOUR, A, B, Bench, C, D, reliability
 
 
 def latched(count=3):
-    """card-0 has a wrong answer, an ended hang, and five old errors."""
+    """card-0 has a wrong answer and an ended hang."""
     bench = Bench(count, disabled_rules=("recurring",))
-    bench.read(reliability(uncorrected={"gfx": 5}))
     return bench.probe("timeout", "timeout", "pass", "exact:sm1", "exact:sm1")
 
 
@@ -56,6 +55,8 @@ def test_whichever_way_the_cards_are_moved_each_keeps_its_own_record(change):
         began = bench.finding().started_unix
         change(bench, {slot: f"card-{number}" for number, slot in enumerate(slots)})
         bench.cycle(order=lambda slots, order=order: sorted(slots)[::order])
+        for slot in slots:
+            bench.probe("pass", slot=slot)
         assert [bench.rules(slot) for slot in slots] == [["wrong_answer"], [], []], slots
         assert (bench.finding(slots[0]).started_unix, bench.history(slots[0])[0]) == (began, "hang")
         assert f"--gpu {slots[0]} " in bench.node.gpus[slots[0]].evidence[0]["replay_command"]
@@ -69,16 +70,14 @@ def test_a_new_card_starts_clean_and_the_old_one_brings_its_record_back(change, 
     bench = latched(2)
     bench.readings["new"] = reliability(uncorrected={"gfx": 9})
     change(bench, {slot: "new", B: "card-1"})
-    assert (bench.cycle().verdict(slot), bench.history(slot), bench.node.gpus[slot].evidence) == (
-        "ok",
-        [],
-        [],
-    )
+    assert (bench.cycle().history(slot), bench.node.gpus[slot].evidence) == ([], [])
+    assert bench.rules(slot) == ["awaiting_proof"] * (slot == A), "the slot had failed"
+    assert bench.probe("pass", slot=slot).verdict(slot) == "ok"
     assert set(bench.node.gpus) == {slot, B}
 
-    bench.readings["card-0"] = reliability(uncorrected={"gfx": 6})
+    bench.readings["card-0"] = reliability(uncorrected={"umc": 1})
     change(bench, {slot: "new", B: "card-0"})
-    assert bench.cycle().rules(B) == ["uncorrectable_error", "wrong_answer"]
+    assert bench.cycle().probe("pass", slot=B).rules(B) == ["uncorrectable_error", "wrong_answer"]
 
 
 @pytest.mark.parametrize("change", [with_a_gap, while_powered_off])
@@ -92,7 +91,7 @@ def test_a_card_that_has_not_said_who_it_is_is_neither_failed_nor_ok(change, rea
     bench.restart()
     assert bench.cycle().verdict() == "unknown"
     del bench.readings[card], bench.identities[card]
-    assert bench.cycle().verdict() == verdict
+    assert bench.cycle().probe("pass").verdict() == verdict
 
 
 @pytest.mark.parametrize("reboot", [False, True])
@@ -139,7 +138,7 @@ def test_clear_node_forgets_a_missing_gpu_and_keeps_its_latch_for_its_return():
     bench.cycle().node.expect_only_those_present()
     assert (list(bench.cycle().node.gpus), bench.node.expected, bench.node.findings) == ([B], 1, ())
     bench.cards[C] = "card-0"
-    assert bench.cycle().rules(C) == ["wrong_answer"]
+    assert bench.cycle().prove(C).rules(C) == ["wrong_answer"]
 
 
 def test_a_gpu_that_is_lost_is_missing_though_the_settings_expect_fewer():
@@ -164,7 +163,7 @@ def test_a_record_that_is_read_late_joins_what_was_found_meanwhile():
     assert (bench.cycle().rules(A), bench.rules(B)) == (["crash", "wrong_answer"], [])
     bench.node.gpus[A].clear()
     bench.node.absorb(stored)
-    assert not bench.cycle().rules()
+    assert not bench.cycle().prove().rules()
 
 
 @pytest.mark.parametrize(

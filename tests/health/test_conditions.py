@@ -23,7 +23,6 @@ def under_mig(*busy_ratios):
 
 SICK = [
     (reliability(recovery_action="reset"), "reset_required", "failed"),
-    (reliability(recovery_action="drain_p2p"), "reset_required", "failed"),
     (reliability(repair_failed=True), "reset_required", "failed"),
     (reliability(repair_pending=True), "repair_pending", "degraded"),
     (at(95), "overheated", "degraded"),
@@ -63,7 +62,7 @@ def test_each_rule_has_a_sentence_advice_a_start_and_an_end(reading, rule, verdi
     assert finding.message
     assert finding.advice
     well = reads(links=links("up", "up", bit_error_ratio=1e-15))
-    assert (bench.read(well).verdict(), bench.history()) == ("ok", [rule])
+    assert (bench.read(well).rules(), bench.history()) == (["awaiting_proof"] * (verdict == "failed"), [rule])
 
 
 def pause(bench):
@@ -140,7 +139,7 @@ def test_only_what_caused_a_finding_can_end_it_or_else_clear(sick, blind):
     assert not bench.node.gpus[A].clear(), "its cause is there to see"
     rule = bench.read(blind, LONG).finding().rule
     assert bench.node.gpus[A].clear() == [rule]
-    assert bench.cycle().verdict() == "ok"
+    assert bench.cycle().probe("pass").verdict() == "ok"
 
 
 @pytest.mark.parametrize(

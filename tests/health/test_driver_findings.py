@@ -6,7 +6,7 @@ from hip_exporter.health.counters import Xids
 from hip_exporter.model.device import Partition
 from hip_exporter.model.probe import CallFailure, CheckResult
 from hip_exporter.model.sample import Fabric, KernelEvent, Problem, Process, Reading
-from rigs.engine import DAY, HOUR, WELL, A, B, Bench, links, reads, reliability
+from rigs.engine import HOUR, WELL, A, B, Bench, links, reads, reliability
 
 NOT_READY = (CallFailure("cuInit", 802, "CUDA_ERROR_SYSTEM_NOT_READY", "", "", A),)
 
@@ -19,7 +19,7 @@ NOT_READY = (CallFailure("cuInit", 802, "CUDA_ERROR_SYSTEM_NOT_READY", "", "", A
         ("xid", 149, "NETIR_LINK_EVT Fatal", True),
         ("xid", 149, "NETIR_LINK_EVT Nonfatal", False),
         *((kind, None, "", True) for kind in ("reset_failed", "off_bus", "bad_page_limit")),
-        *((kind, None, "", False) for kind in ("reset", "page_fault", "ring_timeout", "init_failed")),
+        *((kind, None, "", False) for kind in ("reset", "page_fault", "ring_timeout", "unknown")),
     ],
 )
 def test_only_the_gpus_own_fault_fails_it_and_not_its_neighbour(kind, code, text, is_fault):
@@ -41,45 +41,11 @@ def test_a_fatal_sxid_is_every_gpus_matter(text, verdict):
     assert bench.node.sxids.shown(15, bench.clock.now + 61) == {("0000:c3:00.0", 20034): 1}
 
 
-def off_the_bus_and_back(bench):
-    card = bench.cards.pop(A)
-    bench.cycle().cards[A] = card
-
-
-@pytest.mark.parametrize(
-    ("then", "has_ended"),
-    [
-        pytest.param(Bench.restart, False, id="a restart"),
-        pytest.param(lambda bench: bench.cycle(seconds=30 * DAY), False, id="time"),
-        pytest.param(lambda bench: bench.probe("pass"), False, id="a pass"),
-        pytest.param(lambda bench: bench.cycle(seconds=DAY).probe("pass"), True, id="a pass a day later"),
-        pytest.param(lambda bench: bench.restart(reboot=True), True, id="a reboot"),
-        pytest.param(lambda bench: bench.node.gpus[A].clear(), True, id="clear"),
-        pytest.param(
-            lambda bench: bench.read(reliability(recovery_action="reset")).read(WELL), True, id="a reset"
-        ),
-        *(
-            pytest.param(
-                lambda bench, action=action: bench.read(reliability(recovery_action=action)).read(WELL),
-                action != "drain_p2p",
-                id=f"{action} is withdrawn",
-            )
-            for action in ("reboot", "drain_and_reset", "drain_p2p")
-        ),
-        (off_the_bus_and_back, True),
-    ],
-)
-def test_what_ends_a_driver_fault(then, has_ended):
-    bench = Bench().kernel_says("xid", 74)
-    then(bench)
-    assert (bench.cycle().verdict() == "ok") == has_ended
-
-
 def test_a_failed_start_up_lasts_until_the_gpu_gives_a_reading():
     bench = Bench().read(None).kernel_says("init_failed")
     bench.restart()
     assert bench.cycle().verdict() == "failed"
-    assert bench.read(WELL).verdict() == "ok"
+    assert bench.read(WELL).prove().verdict() == "ok"
 
 
 @pytest.mark.parametrize(
@@ -134,7 +100,7 @@ def test_one_cards_error_does_not_fail_its_hive():
 def test_the_fabric_by_nvmls_word(fabric, cycles, verdict):
     bench = Bench().read(reads(fabric=fabric), cycles)
     assert bench.verdict() == verdict
-    assert bench.read(reads(fabric=Fabric("ready", "healthy"))).verdict() == "ok"
+    assert bench.read(reads(fabric=Fabric("ready", "healthy"))).probe("pass").verdict() == "ok"
 
 
 def test_error_802_fails_the_gpu_until_cuda_starts_but_not_just_after_a_boot():
@@ -165,17 +131,17 @@ def test_the_fabric_has_its_grace_after_a_driver_was_loaded_while_the_daemon_was
 def test_a_job_that_starts_shows_that_cuda_does_but_an_older_one_does_not():
     bench = Bench().read(reads(processes=(Process(7),))).probe("could_not_test", call_failures=NOT_READY)
     assert bench.cycle().rules() == ["fabric_down"]
-    assert not bench.read(reads(processes=(Process(8),))).rules()
+    assert not bench.read(reads(processes=(Process(8),))).prove().rules()
 
 
 def test_an_old_event_explains_a_silent_gpu_only_until_it_answers():
     bench = Bench().read(None)
     bench.restart()
     bench.cycle().node.gpus[A].explain_silence(KernelEvent(A, "xid", 119, 0, ""))
-    assert (bench.cycle().verdict(), bench.read(WELL).verdict()) == ("failed", "ok")
+    assert (bench.cycle().verdict(), bench.read(WELL).prove().verdict()) == ("failed", "ok")
 
 
-@pytest.mark.parametrize(("reboot", "verdict"), [(False, "failed"), (True, "ok")])
+@pytest.mark.parametrize(("reboot", "verdict"), [(False, "failed"), (True, "unknown")])
 def test_a_fault_in_a_record_that_is_read_late_stands_only_within_its_boot(reboot, verdict):
     stored, bench = Bench().kernel_says("xid", 79).node.record(None), Bench()
     bench.restart(reboot=reboot)
@@ -189,7 +155,7 @@ def test_two_daemons_that_read_one_log_count_each_event_once_and_a_clear_holds()
         bench.kernel_says("reset").kernel_says("reset").kernel_says("reset_failed")
     old.cycle(2).node.gpus[A].clear()
     new.node.absorb(old.node.record(None))
-    assert (new.cycle().rules(), len(new.node.gpus[A].card.kernel_log)) == ([], 3)
+    assert (new.cycle().rules(), len(new.node.gpus[A].card.kernel_log)) == (["awaiting_proof"], 3)
 
 
 def test_leaving_a_gpu_out_for_a_while_mends_nothing():
@@ -253,19 +219,11 @@ def test_error_802_ends_when_mig_is_turned_on_but_stands_if_an_instance_meets_it
     assert bench.cycle(2).rules() == ["fabric_down"]
 
 
-@pytest.mark.parametrize(
-    ("source", "rules"),
-    [
-        ("", ["recurring"]),
-        (". Source:  1", ["recurring"]),
-        (". Source:  6", ["recurring"]),
-        (". Source:  5", []),
-    ],
-)
-def test_resets_that_an_operator_asks_for_are_counted_but_are_no_fault(source, rules):
+@pytest.mark.parametrize(("is_asked_for", "rules"), [(False, ["recurring"]), (True, [])])
+def test_resets_that_an_operator_asks_for_are_counted_but_are_no_fault(is_asked_for, rules):
     bench = Bench(vendor="amd")
     for _ in range(3):
-        bench.kernel_says("reset", text=f"amdgpu {A}: amdgpu: GPU reset begin!{source}").cycle(4)
+        bench.kernel_says("reset", is_asked_for=is_asked_for).cycle(4)
     assert (bench.rules(), bench.status().driver_events["reset"]) == (rules, 3)
 
 
@@ -274,4 +232,4 @@ def test_a_failed_resume_stands_though_the_driver_still_gives_readings():
     bench.kernel_says("init_failed", text=f"amdgpu {A}: amdgpu: amdgpu_device_ip_resume failed (-110).")
     assert (bench.cycle(3).rules(), bench.status().driver_events["init_failed"]) == (["driver_fault"], 1)
     bench.restart(reboot=True)
-    assert bench.cycle().verdict() == "ok"
+    assert bench.cycle().prove().verdict() == "ok"

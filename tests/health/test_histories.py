@@ -25,10 +25,13 @@ class Story:
         self.bench.cycle(order=lambda slots: self.random.sample(sorted(slots), len(slots)))
         self.check_what_is_shown()
 
+    def faults(self, slot):
+        return [one for one in self.bench.status(slot).findings if one.rule != "awaiting_proof"]
+
     def wrong_answer(self):
         for slot in self.random.sample(slots := self.readable(), min(len(slots), 1)):
             self.bench.probe("exact:sm1", "exact:sm1", slot=slot)
-            (began,) = {one.started_unix for one in self.bench.status(slot).findings}
+            (began,) = {one.started_unix for one in self.faults(slot)}
             self.latched.setdefault(self.bench.cards[slot], began)
 
     def harmless_probes(self):
@@ -80,7 +83,7 @@ class Story:
         for slot, card in bench.cards.items():
             if bench.status(slot).reading:
                 expected = [("wrong_answer", self.latched[card])] if card in self.latched else []
-                assert [(one.rule, one.started_unix) for one in bench.status(slot).findings] == expected
+                assert [(one.rule, one.started_unix) for one in self.faults(slot)] == expected
             elif not bench.status(slot).paused_until_unix:
                 assert bench.verdict(slot) == ("failed" if card in self.latched else "unknown")
         assert bench.node.expected == self.most_present

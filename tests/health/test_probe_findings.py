@@ -132,7 +132,7 @@ def test_a_wrong_answer_never_ends_by_itself():
     bench = Bench().probe("exact:sm1", "exact:sm1", "pass").cycle(seconds=1000 * DAY)
     assert (bench.rules(), bench.history()) == (["wrong_answer"], [])
     assert bench.node.gpus[A].clear() == ["wrong_answer"]
-    assert bench.cycle().verdict() == "ok"
+    assert bench.cycle().prove().verdict() == "ok"
 
 
 @pytest.mark.parametrize("jump_seconds", [-30 * DAY, 30 * DAY])
@@ -162,6 +162,7 @@ def test_a_stuck_probe_is_not_forgotten_by_a_restart():
         ([4, None, 4], False),
         ([4, 5], True),
         ([4, 0, 1], True),
+        ([4, 1], True),
         ([0, None, 1], True),
     ],
 )
@@ -170,7 +171,6 @@ def test_only_an_uncorrectable_count_that_rises_is_a_finding_even_across_restart
     for count in counts:
         bench.read(reliability(uncorrected={} if count is None else {"gfx": count})).restart()
     assert bench.cycle().rules() == (["uncorrectable_error"] if is_new else [])
-    assert not bench.cycle(seconds=DAY).rules()
 
 
 @pytest.mark.parametrize(

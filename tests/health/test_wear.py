@@ -14,7 +14,7 @@ def link_counts(kind):
 
 COUNTERS = [
     (link_counts("crc"), 60_000, "link_errors", f"NVLink 0 to {B} had 60,000 CRC errors"),
-    (link_counts("symbol"), 60_000, "link_errors", "symbol errors"),
+    (link_counts("symbol"), 1, "link_errors", "symbol errors"),
     (link_counts("recovery"), 3, "link_errors", "3 recoveries"),
     (lambda count: reads(pcie=Pcie(errors={"fatal": count})), 1, "link_errors", "The PCIe link had 1 fatal"),
     (lambda count: reads(pcie=Pcie(replays=count)), 310, "link_errors", "310 replays"),
@@ -68,7 +68,8 @@ def test_a_dead_link_is_named_with_the_far_end_that_it_had_until_clear_accepts_i
     bench.read(reads(links=links("up", "inactive"))).restart()
     assert bench.cycle(5).finding().message == "NVLink 1 to a switch last read as down."
     assert bench.status().reading.links.states == {"up": 1, "down": 1}
-    assert bench.node.gpus[A].clear() == ["link_down"]
+    assert (bench.node.gpus[A].clear(), bench.cycle(10).rules()) == ([], ["link_down"])
+    assert bench.node.gpus[A].clear(forget=True) == ["link_down"]
     assert not bench.cycle(10).rules()
 
 
@@ -172,7 +173,7 @@ def test_three_episodes_in_a_week_are_a_finding_though_each_ended(episode, count
     for _ in range(count):
         bench.cycle(seconds=days_apart * DAY)
         episode(bench)
-        bench.cycle().restart()
+        bench.cycle().probe("pass").restart()
     assert bench.cycle().rules() == ["recurring"] * recurs
     assert not bench.cycle(seconds=7 * DAY).rules()
 
@@ -195,9 +196,9 @@ def test_recurring_is_the_cards_own_and_outlasts_lesser_findings():
     switch, bench = Bench(), Bench()
     for _ in range(3):
         switch.kernel_says("sxid", 22003).restart(reboot=True)
-        switch.cycle()
+        switch.cycle().prove()
         hang(bench)
-        bench.cycle(2)
+        bench.cycle(2).prove()
     for _ in range(25):
         bench.read(reliability(repair_pending=True)).read(WELL)
     assert (switch.rules(), bench.rules()) == ([], ["recurring"])

@@ -100,6 +100,7 @@ class Bench:
     def start(self, record, card_ids=None):
         self._offered = {}
         self.node = Node(record, f"boot-{self.boots}", self.clock, SilentJournal())
+        self.node.reads_kernel_log = True
         for slot, ids in (card_ids or {}).items():
             self.node.take_card_ids(slot, ids)
         self.scan(has_answered=False)
@@ -171,8 +172,14 @@ class Bench:
             self.node.judge(self.settings)
         return self
 
-    def kernel_says(self, kind, code=None, text="", slot=A):
-        self.node.take_kernel_event(KernelEvent(slot, kind, code, 0.0, text))
+    def prove(self, slot=A):
+        """Pass the probe that a cured GPU waits for."""
+        assert "awaiting_proof" in self.rules(slot)
+        return self.probe("pass", slot=slot)
+
+    def kernel_says(self, kind, code=None, text="", slot=A, **fields):
+        self.clock.now += 0.01
+        self.node.take_kernel_event(KernelEvent(slot, kind, code, self.clock.now, text, **fields))
         self.node.judge(self.settings)
         return self
 

@@ -64,6 +64,8 @@ def test_format_1_migrates_whole_and_a_copy_is_left_for_a_rollback(state_file):
     old["removed"] = [{**gone, "past_evidence": [seated["latches"][0]["evidence"]]}]
     state_file.write_text(written := json.dumps(old))
     record = opened_and_saved(state_file)
+    old = json.loads(written.replace("check --gpu", "check --probe-only --gpu"))
+    (seated,) = old["seated"]
 
     new = json.loads(state_file.read_text())
     assert new["version"] == FORMAT_VERSION
@@ -77,7 +79,10 @@ def test_format_1_migrates_whole_and_a_copy_is_left_for_a_rollback(state_file):
         ]
         assert list(card.past_evidence) == was["past_evidence"]
         assert (card.uncorrected["umc"], card.ras_events) == (1, {"fatal": 0, "poison_consumption": 0})
-        assert (card.episodes[0].level, card.episodes[0].suspects[0].unit) == ("quick", "se0/cu1")
+        assert (card.episodes[0].proofs[0].attempt.level, card.episodes[0].suspects[0].unit) == (
+            "quick",
+            "se0/cu1",
+        )
 
 
 def test_what_a_later_release_stored_is_kept_and_its_rule_is_shown_until_cleared():
@@ -111,7 +116,7 @@ def test_what_a_later_release_stored_is_kept_and_its_rule_is_shown_until_cleared
 def test_an_unusable_file_is_kept_aside(state_file, contents, label):
     state_file.write_bytes(contents)
     store = Store(state_file.parent)
-    assert (store.read_news(), store.set_aside) == (None, 1)
+    assert (store.read_news(), store.read_set_aside(), len(store.set_aside)) == (None, [], 1)
     (aside,) = state_file.parent.glob(f"state.json.aside-{label}-*")
     assert aside.read_bytes() == contents
 

@@ -6,14 +6,14 @@ _HOST_FIRST = (
     "Over PCIe, suspect the host's IOMMU mode and ACS first. Else reseat the cards and their bridges."
 )
 _SEE_THE_LINKS = f"See the links in `hip-exporter info`, and dmesg. {_HOST_FIRST}"
-_ENDS_WITH_THE_PAIR = "when `check --peers` no longer finds it"
+_PAIR_PASSES = "`check --peers` no longer finds it"
 
 SLOW = RuleEntry(
     "slow",
     "degraded",
     title="Slower than its like",
     starts="A measured rate is far below the other GPUs' median, or the baseline.",
-    ends="with this run",
+    until="a run measures it as fast as its like",
     advice="Compare its clocks, power cap, cooling and PCIe link with those of a good GPU.",
     only_in_check=True,
 )
@@ -23,7 +23,7 @@ PEER_CORRUPTION = RuleEntry(
     "failed",
     title="Data corrupted between GPUs",
     starts="Two probes of a pair fail, and at least one of them finds wrong data.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice=f"Run no job across these GPUs. {_HOST_FIRST}",
     only_in_check=True,
 )
@@ -33,7 +33,7 @@ PEER_HANG = RuleEntry(
     "failed",
     title="Transfer between GPUs hangs",
     starts="Two probes of a pair fail and the last times out, or one cannot be killed.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice=_SEE_THE_LINKS,
     only_in_check=True,
 )
@@ -43,7 +43,7 @@ PEER_CRASH = RuleEntry(
     "failed",
     title="Transfer between GPUs crashes",
     starts="Two probes of a pair fail, and the last crashes.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice=_SEE_THE_LINKS,
     only_in_check=True,
 )
@@ -53,7 +53,7 @@ PEER_MISMATCH = RuleEntry(
     "degraded",
     title="Data corrupted between GPUs, once",
     starts="One probe of a pair finds wrong data.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice="The repeat did not show it. Run `check --peers` a few more times.",
     only_in_check=True,
 )
@@ -63,7 +63,7 @@ SLOW_PEER = RuleEntry(
     "degraded",
     title="Slow pair of GPUs",
     starts="A pair is far slower than its like, or than the baseline.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice="Look in `hip-exporter info` for a link that is down, or lost PCIe lanes.",
     only_in_check=True,
 )
@@ -73,7 +73,7 @@ NO_PEER_PATH = RuleEntry(
     "degraded",
     title="No path between GPUs",
     starts="A pair that should have peer access has none.",
-    ends=_ENDS_WITH_THE_PAIR,
+    until=_PAIR_PASSES,
     advice="Look in `hip-exporter info` and dmesg for links that did not train, and check the bridges.",
     only_in_check=True,
 )

@@ -7,9 +7,8 @@ DRIVER_FAULT = RuleEntry(
     "failed",
     title="Fatal fault in the driver's log",
     starts="An Xid, a fatal SXid or an amdgpu message says that the GPU is at fault, or its start-up failed.",
-    ends="at a reboot or a reset that the driver reports, at a pass health.uncorrectable_hold later, "
-    "or on `clear`",
-    advice="See dmesg for the driver's own words. After a reset by hand, run `hip-exporter clear`.",
+    cure="reset",
+    advice="See dmesg for the driver's own words. After the repair, run `hip-exporter retest`.",
     alert=Alert(
         "HipGpuDriverFault",
         "The driver reports a fatal fault of {gpu}.",
@@ -22,7 +21,8 @@ DRIVER_FAULT = RuleEntry(
 
             1. Drain the node. `hip-exporter status` names the event, and gives the vendor's advice.
             2. Save `hip-exporter report ADDRESS` and `dmesg`. On NVIDIA, also run `nvidia-bug-report.sh`.
-            3. Pause the exporter, and then reset the GPU or reboot.
+            3. Do what `status` says will end it. Pause the exporter before you reset a GPU.
+            4. After a reset, run `hip-exporter retest ADDRESS`. After a reboot the GPU is tested unasked.
 
             Replace a card that does this again.
         """,
@@ -36,10 +36,9 @@ def reset_required(seen: Observation) -> Answers:
     if reliability.repair_failed is not None:
         answers["repair"] = holds_if(reliability.repair_failed, "The GPU could not repair its faulty memory.")
     if action := reliability.recovery_action:
-        # The end of `action` is taken as the sign of a reset, and `drain_p2p` is withdrawn without one.
+        # The end of `action` is taken as the sign of a reset.
         asked = f"The driver asked for the recovery action {action}."
-        answers["action"] = holds_if(action not in ("none", "drain_p2p"), asked)
-        answers["peer traffic"] = holds_if(action == "drain_p2p", asked)
+        answers["action"] = holds_if(reliability.needs_reset, asked)
     return answers
 
 
@@ -48,7 +47,7 @@ RESET_REQUIRED = RuleEntry(
     "failed",
     title="Needs a reset",
     starts="The driver asks for a recovery action, or a memory repair has failed.",
-    ends="when the driver stops saying so",
+    until="the driver stops saying so",
     advice="Drain the GPU and do as the driver asks. Replace a card that could not repair itself.",
     test=reset_required,
     alert=Alert(

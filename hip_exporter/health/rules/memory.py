@@ -12,9 +12,8 @@ UNCORRECTABLE_ERROR = RuleEntry(
     "failed",
     title="Uncorrectable error",
     starts="The card's own count of uncorrected errors rises.",
-    ends="after health.uncorrectable_hold with no more of them, or on `clear`",
+    cure="reset",
     advice="Drain the GPU and reset it, which retires the bad memory. Doubt the job that was running.",
-    hold_seconds=lambda health: health.uncorrectable_hold_seconds,
     alert=Alert(
         "HipGpuUncorrectableError",
         "{gpu} has a new uncorrectable error.",
@@ -25,8 +24,8 @@ UNCORRECTABLE_ERROR = RuleEntry(
 
             1. Drain the node, and save `hip-exporter report ADDRESS`.
             2. Pause the exporter and reset the GPU. That takes the bad memory out of use.
-            3. Run `hip-exporter check --probe-only --level deep --gpu ADDRESS`. If it passes, run
-               `hip-exporter clear ADDRESS`.
+            3. Run `hip-exporter retest ADDRESS`. To test all of its memory too, run
+               `hip-exporter check --level deep --gpu ADDRESS`.
 
             Replace a card that does this again.
         """,
@@ -46,7 +45,7 @@ REPAIR_PENDING = RuleEntry(
     "degraded",
     title="Memory repair pending",
     starts="A page or row waits to be retired.",
-    ends="when the repair is made",
+    until="the repair is made",
     advice="Reset the GPU between jobs.",
     test=repair_pending,
     alert=Alert(
@@ -77,7 +76,7 @@ STRANDED_VRAM = RuleEntry(
     title="VRAM with no owner",
     starts="With no compute process, `health.stranded_vram_bytes` stay in use for "
     "`health.stranded_vram_for`.",
-    ends="when the memory is freed",
+    until="the memory is freed",
     advice="Look for a process that is stuck as it exits. A reset of the GPU frees the memory.",
     test=stranded_vram,
     wait_seconds=lambda settings: settings.health.stranded_vram_for_seconds,
@@ -107,7 +106,7 @@ ECC_DISABLED = RuleEntry(
     "degraded",
     title="ECC off",
     starts="ECC is off on a data-centre card.",
-    ends="when ECC is on",
+    until="ECC is on",
     advice="Turn ECC on and reset the GPU. If it is off on purpose, add this to health.disabled_rules.",
     test=ecc_disabled,
     alert=Alert(
@@ -142,7 +141,7 @@ WORN_MEMORY = RuleEntry(
     "degraded",
     title="Memory worn out",
     starts="The card has retired too many pages, or replaced too many rows.",
-    ends="when the card is replaced",
+    until="the card is replaced",
     advice="Its memory keeps failing. Return the card.",
     test=worn_memory,
     alert=Alert(

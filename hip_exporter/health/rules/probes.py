@@ -2,14 +2,12 @@
 
 from hip_exporter.health.rules.rule import CANNOT_TELL, Alert, Answers, Observation, RuleEntry, holds_if
 
-_ENDS_WITH_A_PASS = "when a probe of the same level passes, or on `clear`"
-
 WRONG_ANSWER = RuleEntry(
     "wrong_answer",
     "failed",
     title="Wrong answer, repeated",
     starts="A wrong answer repeats, at once or within `health.mismatch_hold`.",
-    ends="on `clear`",
+    cure="person",
     advice="Take the GPU out of service, doubt its recent jobs, and return the card with its evidence.",
     of_probe=True,
     alert=Alert(
@@ -39,9 +37,8 @@ MISMATCH = RuleEntry(
     "degraded",
     title="Wrong answer, once",
     starts="One probe computes wrongly.",
-    ends="after health.mismatch_hold, or on `clear`",
+    cure="time",
     advice="Run `hip-exporter check --level deep` between jobs. A second one on this unit fails the GPU.",
-    hold_seconds=lambda health: health.mismatch_hold_seconds,
     of_probe=True,
     alert=Alert(
         "HipGpuMismatch",
@@ -61,21 +58,20 @@ MISMATCH = RuleEntry(
 INCONCLUSIVE = RuleEntry(
     "inconclusive",
     "unknown",
-    title="All units wrong alike",
-    starts="A check goes wrong in a way that blames no unit.",
-    ends=_ENDS_WITH_A_PASS,
+    title="Wrong, and no unit is blamed",
+    starts="All units go wrong alike, or many dissent in a check that has yet to pass on a like GPU.",
+    cure="pass",
     advice="Suspect the runtime, the compiler or the exporter, and report it with `check --json`.",
     of_probe=True,
-    ends_with_a_pass=True,
     alert=Alert(
         "HipProbeInconclusive",
         "Every unit of {gpu} gives the same wrong answer. Suspect the software.",
         wait_minutes=0,
         runbook="""
             A check went wrong in a way that points at no compute unit. Every unit gave the same wrong
-            answer, or the `matrix` check's units had no majority, or the GPU's event timer misbehaved. The
-            likely cause is the compiler, the runtime or the exporter's own reference answer. For now, that
-            check proves nothing on this GPU.
+            answer, or the GPU's event timer misbehaved, or many units dissented in a check that has yet to
+            pass on a like GPU of the node. The likely cause is the compiler, the runtime or the exporter's
+            own reference answer. For now, that check proves nothing on this GPU.
 
             Do not drain the node. See whether the runtime or the driver has changed. Please report it, with
             the output of `hip-exporter check --json --gpu ADDRESS`.
@@ -106,10 +102,9 @@ HANG = RuleEntry(
     "failed",
     title="Probe hangs",
     starts="Two probes in a row fail and the second times out, or a failed one cannot be killed.",
-    ends=_ENDS_WITH_A_PASS,
+    cure="pass",
     advice="Drain the GPU, see dmesg, and reset the GPU or reboot the node.",
     of_probe=True,
-    ends_with_a_pass=True,
     alert=_HUNG,
 )
 
@@ -118,10 +113,9 @@ CRASH = RuleEntry(
     "failed",
     title="Probe crashes",
     starts="Two probes in a row fail, and the second crashes or meets a runtime error.",
-    ends=_ENDS_WITH_A_PASS,
+    cure="pass",
     advice="Drain the GPU, see dmesg, and reset it. If every GPU crashes, suspect the runtime.",
     of_probe=True,
-    ends_with_a_pass=True,
     alert=Alert(
         "HipGpuProbeCrashing",
         "Probes keep crashing on {gpu}.",
@@ -148,7 +142,7 @@ STUCK_PROBE = RuleEntry(
     "failed",
     title="Probe cannot be killed",
     starts="A killed probe is still there after another `probe.timeout`.",
-    ends="when the process is gone",
+    until="the process is gone",
     advice="Reset the GPU, or reboot the node.",
     test=stuck_probe,
     of_probe=True,
@@ -162,10 +156,9 @@ UNRESPONSIVE = RuleEntry(
     "degraded",
     title="Probes time out beside a tenant",
     starts="Three probes in a row time out beside a tenant.",
-    ends="when a probe passes, or on `clear`",
+    cure="pass",
     advice="See whether the tenant's job still makes progress. If not, end it and reset the GPU.",
     of_probe=True,
-    ends_with_a_pass=True,
     alert=Alert(
         "HipGpuUnresponsive",
         "Probes beside a tenant keep timing out on {gpu}.",
@@ -185,10 +178,9 @@ SLOW_UNIT = RuleEntry(
     "degraded",
     title="One slow compute unit",
     starts="One compute unit is far slower than the rest.",
-    ends="when a probe of the same level finds no slow unit, or on `clear`",
+    cure="pass",
     advice="Run `hip-exporter check --level deep` again. If it names the same unit, return the card.",
     of_probe=True,
-    ends_with_a_pass=True,
     alert=Alert(
         "HipGpuSlowUnit",
         "One compute unit of {gpu} is far slower than the rest.",

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from hip_exporter.config.settings import HealthSettings, Settings
-from hip_exporter.health.record import Card
+from hip_exporter.health.cures import in_words
+from hip_exporter.health.record import Card, Cure, Moment
 from hip_exporter.health.trends import Trends
 from hip_exporter.host.pci import BusGpu
 from hip_exporter.model.health import Finding, Verdict
+from hip_exporter.model.probe import ProbeResult
 from hip_exporter.model.sample import Reading
 
 # A rule answers for each subject that it can judge now, such as a sensor or a link: with a sentence if it
@@ -26,6 +28,15 @@ class Presence(Struct, frozen=True):
     silence: str | None = None  # why it gives no readings, once there has been time for one
     is_in_grace: bool = False  # its driver may still be loading
     is_starting: bool = False  # the host or the driver has only just started
+    declined: str | None = None  # the driver's words, if it has turned this card down in this boot
+
+
+class Sibling(Struct, frozen=True):
+    """Another GPU of the same vendor in this node."""
+
+    card: Card
+    reading: Reading | None  # while it is fresh
+    refusal: ProbeResult | None
 
 
 class Observation(Struct, frozen=True):
@@ -33,6 +44,7 @@ class Observation(Struct, frozen=True):
 
     card: Card
     settings: HealthSettings
+    now: Moment
     now_unix: float
     presence: Presence | None  # None during a pause, and until every GPU has had its first turn
     reading: Reading  # empty when there is no fresh one
@@ -40,6 +52,10 @@ class Observation(Struct, frozen=True):
     is_lost: bool | None  # by its driver's word
     probe_is_stuck: bool | None
     cuda_lacks_fabric: bool | None  # by the last probe
+    refusal: ProbeResult | None  # the last probe, if it could not test and no new job has started since
+    refusals: int | None  # in a row: 0 once a probe or a job has started, and None until either has tried
+    siblings: Sequence[Sibling]
+    unread_state: Mapping[str, str] | None  # why each stored file cannot be read; None while that is tried
     has_failed_fields: bool  # in the last sample
     trends: Trends
     waits: bool  # False in a command, where what is seen at two looks counts
@@ -69,24 +85,28 @@ class Alert:
 
 @dataclass(frozen=True)
 class RuleEntry:
-    """One rule. Those with no `test` are raised by events, in latches.py, and outlast their cause."""
+    """One rule. One with a `test` lasts as long as its cause. The others are raised by events."""
 
     name: str
     severity: Verdict
     title: str  # a few words, for the dashboards
     starts: str  # when it is raised, for the manual
-    ends: str
     advice: str
+    cure: Cure = "gone"  # a driver's message may name another
+    until: str = ""  # for the cure `gone`: what shows it, to follow "It ends when"
     alert: Alert | None = None
     only_in_check: bool = False  # the daemon never raises it, and no setting names it
     test: Callable[[Observation], Answers] | None = None
     wait_seconds: Callable[[Settings], float] | None = None  # how long its cause must last first
-    hold_seconds: Callable[[HealthSettings], float] | None = None  # it ends this long after it was last seen
     of_probe: bool = False  # a probe shows it, so `check --probe-only` counts it
-    ends_with_a_pass: bool = False
-    from_memory: bool = False  # it rests on what the card had or did before, which `clear` forgets
+    from_memory: bool = False  # it rests on the links or sensors that the card had, which `--forget` drops
     is_normal_at_start: bool = False  # while the host or the driver starts, it only makes the GPU `unknown`
     of_slot: bool = False  # it is about the card's place in the machine, and does not travel with the card
+
+    @property
+    def ends(self) -> str:
+        """What ends it under the default settings, to follow "It ends"."""
+        return in_words([self.cure], self.until, HealthSettings())
 
     def finding(self, name: str, message: str, started_unix: float, partition: int | None = None) -> Finding:
         return Finding(name, self.severity, message, self.ends, started_unix, partition=partition)

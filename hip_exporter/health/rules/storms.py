@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hip_exporter.health.record import RECURRENCE_SECONDS, Episode
+from hip_exporter.health.record import RECURRENCE_SECONDS, Card, Episode
+from hip_exporter.health.rules.jobs import program_of
 from hip_exporter.health.rules.links import name_link
 from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WINDOW_SECONDS, Source
 from hip_exporter.probing.target import RECENT_PROBES
 
-_ENDS_WITH_WORK = "after an hour of work with few errors, or on `clear`"
+_QUIET_WORK = "the GPU has worked for an hour with few errors"
 _MINUTES = round(WINDOW_SECONDS / 60)
 _QUIET_WORK_SECONDS = 3600.0  # ours
 _MOST_BIT_ERROR_RATIO = 1e-12  # DCGM's, for NVLink 5 after error correction
 _RECURRENCES = 3  # ours
-_NOT_THE_CARDS = ("driver_not_bound", "fabric_down")
+_BLAME_SECONDS = 90.0  # from a job's first fault to the reset that it leads to
+_NOT_THE_CARDS = ("driver_not_bound", "fabric_down", "cannot_start")
 
 
 class _Limit(NamedTuple):
@@ -26,8 +28,8 @@ _NVLINK_ERRORS = 100 * round(WINDOW_SECONDS)  # DCGM fails a link at 100 CRC err
 _LINK_LIMITS = {
     "crc": _Limit(_NVLINK_ERRORS, "CRC errors"),
     "replay": _Limit(_NVLINK_ERRORS, "replays"),
-    "symbol": _Limit(_NVLINK_ERRORS, "symbol errors"),
-    "integrity": _Limit(_NVLINK_ERRORS, "integrity errors"),
+    "symbol": _Limit(1, "symbol errors"),  # DCGM flags the first: error correction failed to mend it
+    "integrity": _Limit(1, "integrity errors"),
     "recovery": _Limit(3, "recoveries"),  # ours
     "flap": _Limit(3, "drops"),  # ours
     "pcie_replay": _Limit(31 * _MINUTES, "replays"),  # DCGM warns above 31 a minute, at x16 and generation 5
@@ -54,10 +56,9 @@ LINK_ERRORS = RuleEntry(
     "degraded",
     title="Link errors",
     starts="A link's errors pass their limit, or it flaps.",
-    ends=_ENDS_WITH_WORK,
+    until=_QUIET_WORK,
     advice="Reseat the card, bridge or cable at each end of the link.",
     test=link_errors,
-    from_memory=True,
     alert=Alert(
         "HipGpuLinkErrors",
         "A link of {gpu} has many errors, or keeps dropping.",
@@ -83,10 +84,9 @@ CORRECTED_ERRORS = RuleEntry(
     "degraded",
     title="Storm of corrected errors",
     starts="Corrected errors pass their limit, or the driver logs Xid 92.",
-    ends=_ENDS_WITH_WORK,
+    until=_QUIET_WORK,
     advice="No result is wrong yet. Run `hip-exporter check --level deep`, and plan to replace the card.",
     test=corrected_errors,
-    from_memory=True,
     alert=Alert(
         "HipGpuCorrectedErrors",
         "{gpu} has a storm of corrected errors.",
@@ -126,8 +126,8 @@ def recurring(seen: Observation) -> Answers:
     card = seen.card
     if not (card.history or card.resets_unix or card.episodes or any(map(any, seen.lone_failures))):
         return {}
-    since = max(seen.now_unix - RECURRENCE_SECONDS, card.cleared_unix or 0)
-    resets, failures = sum(reset > since for reset in card.resets_unix), _failures(seen, since)
+    since = max(seen.now_unix - RECURRENCE_SECONDS, card.cleared_unix.get("recurring", 0))
+    resets, failures = _resets(card, since), _failures(seen, since)
     lately = f"times in {RECURRENCE_SECONDS // 86400} days"
     return {
         **_lone_failures(seen),
@@ -145,10 +145,9 @@ RECURRING = RuleEntry(
     title="Fails again and again",
     starts="The card has been reset three times in 7 days, or has failed three separate times. Or three "
     "of its last 20 probes hung or crashed, though each passed its repeat.",
-    ends="when fewer than three fall within 7 days, or on `clear`",
+    until="fewer than three fall within 7 days",
     advice="It keeps coming back. Reseat or replace the card.",
     test=recurring,
-    from_memory=True,
     alert=Alert(
         "HipGpuRecurringFault",
         "{gpu} keeps failing and recovering.",
@@ -162,6 +161,15 @@ RECURRING = RuleEntry(
         """,
     ),
 )
+
+
+def _resets(card: Card, since_unix: float) -> int:
+    """All the resets that one program has brought about count as one."""
+    causes = set[str | float]()
+    for reset in (unix for unix in card.resets_unix if unix > since_unix):
+        before = (one for one in card.job_faults[::-1] if 0 <= reset - one.unix <= _BLAME_SECONDS)
+        causes.add(next(filter(None, map(program_of, before)), reset))
+    return len(causes)
 
 
 def _lone_failures(seen: Observation) -> Answers:

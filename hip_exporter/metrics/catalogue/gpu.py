@@ -67,6 +67,11 @@ HEALTH: tuple[Family[GpuStatus], ...] = (
         ("rule",),
     ),
     Family(
+        "hip_gpu_last_proved_timestamp_seconds",
+        "When the card last passed a probe, whoever ran it. It outlasts restarts, and is absent until then.",
+        lambda gpu: gpu.last_proved_unix,
+    ),
+    Family(
         "hip_gpu_faulty_unit_info",
         "The compute units that a finding blames, four at most.",
         lambda gpu: dict.fromkeys(
@@ -96,7 +101,7 @@ HEALTH: tuple[Family[GpuStatus], ...] = (
     ),
     Family(
         "hip_gpu_driver_events_total",
-        "amdgpu's events in the kernel log, such as `reset`, `ring_timeout`, `mes_timeout` and `page_fault`.",
+        "Events in the kernel log: amdgpu's, such as `reset` and `page_fault`, and any driver's `unknown`.",
         lambda gpu: gpu.driver_events,
         ("kind",),
     ),

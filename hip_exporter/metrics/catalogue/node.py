@@ -43,6 +43,16 @@ NODE: tuple[Family[Snapshot], ...] = (
         lambda node: node.kernel_log_up,
     ),
     Family(
+        "hip_exporter_kernel_log_records_lost_total",
+        "Records that the kernel overwrote before they were read. A driver's fault may have been among them.",
+        lambda node: node.kernel_log_records_lost if node.kernel_log_up is not None else None,
+    ),
+    Family(
+        "hip_exporter_probes_enabled",
+        "Whether the daemon probes at all, which it does unless `probe.when` is `never`.",
+        lambda node: node.probe_when != "never",
+    ),
+    Family(
         "hip_exporter_config_last_reload_successful",
         "Whether the last reload took effect.",
         lambda node: node.reload_successful,
@@ -54,7 +64,7 @@ NODE: tuple[Family[Snapshot], ...] = (
     ),
     Family(
         "hip_exporter_state_files_set_aside",
-        "State files that were damaged or too new, and are kept beside the current one.",
+        "State files that are damaged or too new, and are kept beside the current one.",
         lambda node: node.state_set_aside,
     ),
 )

@@ -1,0 +1,61 @@
+"""Follows the probes that could not test a GPU. The rules decide whether a job would fare better."""
+
+from hip_exporter.config.settings import Settings
+from hip_exporter.health import software
+from hip_exporter.health.probe_findings import lacks_fabric
+from hip_exporter.health.record import Card
+from hip_exporter.model.probe import COMPILING, ProbeResult
+from hip_exporter.model.sample import Reading
+from hip_exporter.probing.repeats import has_tested
+from hip_exporter.probing.schedule import tenants
+
+_OURS_TO_MEND = ("no_runtime", "no_permission", "unsupported")
+_EXCLUSIVE = {
+    "mig": "it is divided by MIG",
+    "mps": "it runs under MPS",
+    "exclusive_mode": "it is in an exclusive mode",
+}
+
+
+class Refusals:
+    """One GPU's. They are not stored: a probe is due when the daemon starts."""
+
+    def __init__(self) -> None:
+        self.last: ProbeResult | None = None  # until a probe or a job has started
+        self.count: int | None = None  # in a row, and None until either has tried
+        self.lacks_fabric: bool | None = None
+        self._obstacle: ProbeResult | None = None  # the last, if it was the second or later in a row
+        self._tenants_then: frozenset[int] = frozenset()
+
+    def take_result(self, result: ProbeResult, reading: Reading | None) -> None:
+        if result.outcome == "could_not_test":
+            self._obstacle = result if self.last or self._obstacle else None
+            self.last, self.count = result, (self.count or 0) + 1
+            self._tenants_then = tenants(reading) or frozenset()
+        elif result.checks or has_tested(result):
+            self.last, self.count, self._obstacle = None, 0, None
+        if (lacks := lacks_fabric(result)) is not None:
+            self.lacks_fabric = lacks
+
+    def take_reading(self, reading: Reading, *, is_whole: bool) -> None:
+        """A new job shows that the GPU starts, and may keep probes away for days.
+
+        MIG takes the whole GPU, which met the refusal, out of use.
+        """
+        if (tenants(reading) or frozenset()) - self._tenants_then or (
+            reading.exclusive == "mig" and is_whole
+        ):
+            self.last, self.count, self.lacks_fabric = None, 0, False
+
+    def why_never_probed(self, card: Card, reading: Reading | None, settings: Settings) -> str | None:
+        """Give why the daemon can never probe this GPU, to follow "since". None if it may yet."""
+        if settings.probe.when == "never":
+            return "probe.when is never"
+        if reading and reading.exclusive:
+            return _EXCLUSIVE[reading.exclusive]
+        obstacle = self._obstacle
+        if obstacle is None or obstacle.skip is None or obstacle.skip.reason not in _OURS_TO_MEND:
+            return None
+        # Software that has opened this GPU before should be able to again, so the GPU may be at fault.
+        has_worked = software.has_passed_under(software.software_of(card, obstacle), card)
+        return None if has_worked and obstacle.stage != COMPILING else "no probe can run on this host"
