@@ -58,6 +58,16 @@ groups:
           runbook_url: docs/runbook.md#hipgpuneedsreset
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
+      - alert: HipGpuCrashingJobs
+        expr: gpu:hip_finding:active{rule="crashing_jobs"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}Different jobs keep faulting on GPU {{ $labels.gpu }} on {{ $labels.instance }}, and not on the GPUs beside it.'
+          runbook_url: docs/runbook.md#hipgpucrashingjobs
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
       - alert: HipGpuNarrowLink
         expr: gpu:hip_finding:active{rule="narrow_link"}
         for: 5m
@@ -260,6 +270,26 @@ groups:
         annotations:
           summary: '{{ if $labels.drill }}DRILL: {{ end }}Sensors of GPU {{ $labels.gpu }} on {{ $labels.instance }} have stopped answering.'
           runbook_url: docs/runbook.md#hipgpusensorslost
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+      - alert: HipGpuAwaitingProof
+        expr: gpu:hip_finding:active{rule="awaiting_proof"}
+        for: 60m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}GPU {{ $labels.gpu }} on {{ $labels.instance }} has had its repair, and has passed no probe for an hour since.'
+          runbook_url: docs/runbook.md#hipgpuawaitingproof
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+      - alert: HipGpuStateUnreadable
+        expr: gpu:hip_finding:active{rule="state_unreadable"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}The faults on record for GPU {{ $labels.gpu }} on {{ $labels.instance }} cannot be read.'
+          runbook_url: docs/runbook.md#hipgpustateunreadable
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
       - alert: HipGpuLinkErrors
@@ -491,7 +521,7 @@ groups:
     rules:
       - record: gpu:hip_workload:info
         expr: |-
-          group without (gpu_partition, job_id, namespace, pod, container) (
+          group without (gpu_partition, job_id, account, namespace, pod, container) (
             label_replace(hip_gpu_slurm_job_info, "workload", "job $1", "job_id", "(.+)")
             or label_replace(
               label_join(hip_gpu_pod_info, "workload", "/", "namespace", "pod"),
