@@ -126,6 +126,9 @@ async def _check(
         await stop.cuts_short(daemon.flush(is_stopping=False))
         if not plan.probe_only:
             await stop.cuts_short(daemon.refresh())  # our own results may have begun or ended a finding
+            if not names:  # it may not have answered at first
+                gone = daemon.missing_gpus(found)
+                chosen = [*present, *gone]
     targets += [_not_found(identity) for identity in chosen if identity in gone]
     findings = []
     if not plan.probe_only:

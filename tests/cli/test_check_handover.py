@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import termios
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -125,6 +126,20 @@ def test_a_gate_does_not_pass_while_its_daemon_is_silent_and_the_result_still_co
         eventually(lambda: not spooled(daemon))
         assert daemon.run("check", "--gpu", GPU).returncode == 0
         assert runs(daemon.scrape()) == 2
+
+
+def test_a_daemon_that_returns_during_a_check_still_tells_of_a_missing_gpu(daemon, tree, stage):
+    with running(daemon):
+        tree.gpus[1].remove()
+        daemon.wait_for(lambda now: now.findings(tree.addresses[1]))
+    stage.script("gated")
+    with ThreadPoolExecutor() as pool:
+        check = pool.submit(daemon.run, "check")
+        eventually(stage.probes)
+        with daemon:
+            daemon.wait_for(lambda now: now.findings(tree.addresses[1]))
+            stage.open_gate()
+            assert check.result().stdout.startswith(f"failed: {tree.addresses[1]} missing")
 
 
 def test_the_result_of_a_card_that_has_left_fails_that_card_and_not_the_new_one(daemon, tree, stage):
