@@ -43,6 +43,13 @@ CONTENT = """() => [...document.querySelectorAll("header *, main *")].map(one =>
 ])"""
 
 
+def faulty_node():
+    """Its paused GPU is NVIDIA's, so that the others are still probed."""
+    gpus = list(snapshots.faulty_node().gpus)
+    gpus[3] = replace(gpus[3], identity=replace(gpus[3].identity, vendor="nvidia"))
+    return snapshots.node(gpus)
+
+
 @pytest.fixture(scope="module")
 def browser():
     with chromium() as browser:
@@ -102,7 +109,7 @@ def colour(locator):
 
 
 def test_faults_come_first_and_open(show):
-    page = show(snapshots.faulty_node())
+    page = show(faulty_node())
     assert page.locator("h2 .badge").all_inner_texts() == ["FAILED", "DEGRADED", "PAUSED", *["OK"] * 5]
     assert page.locator(".gpu[open] h2 code").all_inner_texts() == [
         "0000:55:00.0",
@@ -112,7 +119,7 @@ def test_faults_come_first_and_open(show):
 
 
 def test_the_bad_unit_alone_is_marked_and_a_drill_looks_different(show):
-    page = show(snapshots.faulty_node())
+    page = show(faulty_node())
     cells = page.locator(".gpu").first.locator(".map i")
     colours = cells.evaluate_all("all => all.map(one => [one.title, getComputedStyle(one).backgroundColor])")
     assert len(colours) == 304
@@ -137,7 +144,7 @@ def test_of_64_partitions_only_the_faulty_one_is_open(show):
     assert page.locator("i.bad").is_visible()
 
 
-@pytest.mark.parametrize("snapshot", [snapshots.faulty_node(), snapshots.partitioned_node()])
+@pytest.mark.parametrize("snapshot", [faulty_node(), snapshots.partitioned_node()])
 def test_a_phone_shows_the_fault_at_once_and_never_scrolls_sideways(show, snapshot):
     gpus = [replace(gpu, pods=(Pod("n" * 63, "p" * 253, "c" * 63),)) for gpu in snapshot.gpus]
     page = show(replace(snapshot, gpus=tuple(gpus)), width=320)
@@ -147,7 +154,7 @@ def test_a_phone_shows_the_fault_at_once_and_never_scrolls_sideways(show, snapsh
 
 
 def test_light_and_dark_differ_and_both_are_readable(show):
-    pages = [show(snapshots.faulty_node(), scheme=scheme) for scheme in ("light", "dark")]
+    pages = [show(faulty_node(), scheme=scheme) for scheme in ("light", "dark")]
     assert len({colour(page.locator("body")) for page in pages}) == 2
     assert min(page.evaluate(LEAST_CONTRAST) for page in pages) >= 4.5
 
@@ -211,14 +218,14 @@ def test_an_update_keeps_the_readers_place_selection_and_rows(show, served, widt
 
 def test_an_updated_page_is_the_same_as_a_new_one(show, served):
     page = show(Snapshot())
-    for snapshot in (snapshots.faulty_node(), snapshots.partitioned_node(), snapshots.node([])):
+    for snapshot in (faulty_node(), snapshots.partitioned_node(), snapshots.node([])):
         expected = show(snapshot).evaluate(CONTENT)
         refresh(page)
         assert page.evaluate(CONTENT) == expected
 
 
 def test_a_row_that_was_closed_stays_so_through_a_reload_until_there_is_news(show, served):
-    page = show(snapshots.faulty_node())
+    page = show(faulty_node())
     for address in ("0000:25:00.0", "0000:05:00.0"):
         row(page, address).locator("summary").click()
     chosen = ["0000:55:00.0", "0000:15:00.0", "0000:05:00.0"]
@@ -265,7 +272,7 @@ def test_a_page_behind_a_password_stays_live_until_the_password_changes(browser,
 
 
 def test_a_drill_a_pause_and_an_untested_gpu_are_no_green_ticks(show):
-    gpus = list(snapshots.faulty_node().gpus)
+    gpus = list(faulty_node().gpus)
     gpus[4] = replace(gpus[4], probes=(ProbeStatus(skip=Skip("no_runtime", "HIP does not load.")),))
     page = show(snapshots.node(gpus[:6]))
     signs = page.locator(".tile").evaluate_all(
@@ -277,3 +284,94 @@ def test_a_drill_a_pause_and_an_untested_gpu_are_no_green_ticks(show):
         page.locator(".finding p").first.evaluate("one => getComputedStyle(one).fontVariantLigatures")
         == "none"
     )
+
+
+def changed(snapshot, index, change):
+    gpus = list(snapshot.gpus)
+    gpus[index] = change(gpus[index])
+    return snapshots.node(gpus)
+
+
+def failing(gpu):
+    return snapshots.with_wrong_answer(gpu, "sm17")
+
+
+def many_gpus(count):
+    return snapshots.node([snapshots.healthy_gpu(index, units=snapshots.SMS) for index in range(count)])
+
+
+@on_each_screen
+def test_the_row_being_read_keeps_its_place_focus_and_selection_as_rows_change_rank(show, served, width):
+    healthy = many_gpus(40)
+    page, gpu = show(changed(healthy, 14, failing), width), healthy.gpus[9]
+    mine = row(page, gpu.identity.address)
+    mine.locator("summary").click()
+    mine.evaluate("one => scrollBy(0, one.getBoundingClientRect().top - 300)")
+    mine.get_by_text(gpu.identity.serial).evaluate("one => getSelection().selectAllChildren(one)")
+    for served.snapshot in (healthy, changed(healthy, 9, failing), changed(healthy, 30, failing)):
+        refresh(page)
+        assert mine.bounding_box()["y"] == pytest.approx(300, abs=1)
+        assert page.evaluate("[document.activeElement.parentNode.id, String(getSelection())]") == [
+            gpu.identity.address,
+            gpu.identity.serial,
+        ]
+    assert open_rows(page)[0] == healthy.gpus[30].identity.address
+
+
+@on_each_screen
+def test_a_partition_stays_open_when_its_card_gets_a_holder(show, served, width):
+    held = snapshots.node([snapshots.healthy_gpu(0, partitioned=True)])
+    page = show(changed(held, 0, lambda gpu: replace(gpu, reading=replace(gpu.reading, processes=()))), width)
+    page.get_by_text("Partition 5").click()
+    served.snapshot = held
+    refresh(page)
+    assert page.locator(".holders").is_visible()
+    assert page.locator(".partition[open] > summary > b").all_inner_texts() == ["Partition 5"]
+
+
+@on_each_screen
+def test_tab_reaches_every_command_and_selects_it_for_copying(show, width):
+    page, selected = show(snapshots.node([failing(snapshots.healthy_gpu(0))]), width), set()
+    commands = {one for one in page.locator("code").all_inner_texts() if one.startswith("hip-exporter ")}
+    for _ in range(len(commands) + 5):
+        page.keyboard.press("Tab")
+        refresh(page)
+        selected.add(page.evaluate("String(getSelection())"))
+    assert "hip-exporter report 0000:05:00.0" in commands <= selected
+
+
+@on_each_screen
+def test_a_short_link_opens_the_last_of_many_rows_with_its_checks(show, width):
+    snapshot = many_gpus(40)
+    address = max(gpu.identity.address for gpu in snapshot.gpus)
+    last = row(show(snapshot, width, fragment=f"/#{address.removeprefix('0000:')}"), address)
+    assert 0 <= last.bounding_box()["y"] < 600
+    assert last.locator(".checks").is_visible()
+    assert last.get_by_text("drawn only for the first rows").is_visible()
+
+
+@on_each_screen
+def test_the_banner_of_lost_contact_does_not_cover_the_row_that_a_tile_opens(show, width):
+    page = show(many_gpus(15), width)
+    page.route("**/", lambda route: route.abort())
+    refresh(page)
+    page.get_by_role("link", name="25:00.0").click()
+    banner = page.locator("#lost").bounding_box()
+    assert banner["y"] + banner["height"] <= row(page, "0000:25:00.0").bounding_box()["y"] < 200
+
+
+@on_each_screen
+def test_what_a_green_row_would_hide_is_told_at_the_top(show, served, width):
+    two, page = many_gpus(2), show(Snapshot(), width)
+    mig = (ProbeStatus(skip=Skip("exclusive", "The GPU is divided by MIG, and is not probed.")),)
+    for served.snapshot, words in (
+        (snapshots.node([replace(gpu, probes=mig) for gpu in two.gpus]), "Nothing is being tested"),
+        (
+            changed(two, 0, lambda gpu: replace(gpu, paused_until_unix=snapshots.NOW + 600)),
+            "others are not probed",
+        ),
+        (snapshots.node(list(map(failing, two.gpus))), "suspect the software"),
+    ):
+        refresh(page)
+        assert page.locator(".notice").filter(has_text=words).bounding_box()["y"] < 400
+        assert page.locator(".tile.ok").count() == 0

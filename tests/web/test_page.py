@@ -1,16 +1,20 @@
 import html
 import re
+import socket
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from hip_exporter.model.device import Identity
+from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.health import Finding
+from hip_exporter.model.holders import Pod
+from hip_exporter.model.network import Hop, Network, Port
 from hip_exporter.model.probe import CheckResult, ProbeResult, Skip
 from hip_exporter.model.sample import Process, Reading
 from hip_exporter.model.snapshot import GpuStatus, ProbeStatus, Snapshot
 from hip_exporter.model.withdrawal import GpuWithdrawal, NodeWithdrawal
+from hip_exporter.web.page.commands import runnable
 from hip_exporter.web.page.document import MAX_DETAILED, render_page
 from rigs import snapshots
 from rigs.snapshots import NOW, healthy_gpu, node
@@ -20,10 +24,13 @@ LOST = Finding("missing", "failed", "8 GPUs are expected, and 7 are here.", "whe
 PAUSED = GpuStatus(Identity("0000:05:00.0", "amd"), "unknown", paused_until_unix=NOW + 600)
 NO_HIP, BUSY = Skip("no_runtime", "HIP does not load."), Skip("busy", "A job holds the GPU.")
 UNTESTED = replace(healthy_gpu(0), probes=(ProbeStatus(skip=NO_HIP),))
+FAILED = snapshots.with_wrong_answer(healthy_gpu(0), "sm17")
+AWAITING = Finding("awaiting_proof", "unknown", "It was reset.", "when a probe passes", NOW)
+UNPROVED = replace(healthy_gpu(0), verdict="unknown", findings=(AWAITING,))
 
 
 def text(snapshot, stalled=False):
-    body = render_page(snapshot, NOW, stalled).partition("<body>")[2]
+    body = render_page(snapshot, NOW, stalled).partition("<body>")[2].partition("<script>")[0]
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
@@ -33,7 +40,10 @@ def text(snapshot, stalled=False):
         (Snapshot(), "Starting up"),
         (node([]), "No GPU is being watched"),
         (snapshots.healthy_node(), "All 8 GPUs are healthy"),
-        (snapshots.faulty_node(), "1 of 8 GPUs has failed, 1 is degraded and 1 is paused"),
+        (
+            snapshots.faulty_node(),
+            "1 of 8 GPUs has failed, 1 is degraded, 1 is paused and 5 are not being tested",
+        ),
         (
             node([PAUSED, PAUSED]),
             "All 2 GPUs are paused 2 expected · 2 on the bus · 2 detected · paused until",
@@ -48,6 +58,11 @@ def text(snapshot, stalled=False):
             "2 of 3 GPUs are degraded",
         ),
         (node([healthy_gpu(0).without_reading()]), "The GPU cannot be judged"),
+        (
+            replace(node([FAILED]), findings=(LOST,)),
+            "The GPU has failed. 8 GPUs are expected, and 7 are here",
+        ),
+        (node([UNPROVED, healthy_gpu(1)]), "1 of 2 GPUs awaits proof"),
         (Snapshot((CPU,), "ok", ready=True), "The CPU device is healthy This machine has no GPU"),
         (replace(snapshots.healthy_node(), verdict="failed", findings=(LOST,)), "This node needs attention"),
     ],
@@ -115,7 +130,8 @@ def test_a_missing_runtime_is_told_at_the_top_even_once_a_tenant_has_come():
 @pytest.mark.parametrize(
     ("gpu", "words"),
     [
-        (healthy_gpu(0), "Not probed: it may be in use"),
+        (healthy_gpu(0), "Not probed: it is in use"),
+        (replace(healthy_gpu(0), reading=Reading()), "Not probed: it may be in use"),
         (healthy_gpu(0).without_reading(), "Not probed: it gives no readings"),
         (PAUSED, "Not probed: paused"),
     ],
@@ -150,6 +166,70 @@ def test_a_withdrawal_is_explained_and_is_claimed_only_once_it_is_made(methods):
     page = text(node([replace(snapshots.with_wrong_answer(healthy_gpu(0), "sm17"), withdrawal=withdrawal)]))
     assert withdrawal.message in page
     assert page.count("withdrawn") == (2 if methods else 0)
+    assert ("jobs can still land" in page) == (not methods)
+
+
+def test_with_withdrawal_off_a_failed_gpu_is_said_to_be_open_to_jobs():
+    assert "Withdrawal is off. Unless something else has drained the node, jobs can" in text(node([FAILED]))
+    assert "Withdrawal" not in text(node([healthy_gpu(0)]))
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("clear", "hip-exporter clear G"),
+        ("hip-exporter clear", "hip-exporter clear G"),
+        ("clear --forget", "hip-exporter clear G --forget"),
+        ("clear node", "hip-exporter clear node"),
+        ("hip-exporter retest ADDRESS", "hip-exporter retest G"),
+        ("hip-exporter resume", "hip-exporter resume --gpu G"),
+        ("hip-exporter check --level deep", "hip-exporter check --level deep --gpu G"),
+        ("hip-exporter check --gpu ADDRESS", "hip-exporter check --gpu G"),
+        ("hip-exporter doctor", "hip-exporter doctor"),
+        ("nvidia-smi -r -i ADDRESS", "nvidia-smi -r -i G"),
+        ("probe.when", "probe.when"),
+    ],
+)
+def test_a_command_is_printed_as_it_must_be_typed(written, printed):
+    assert runnable(written, "G") == printed
+
+
+def test_the_page_says_where_and_as_whom_its_commands_run():
+    page = text(node([PAUSED, UNPROVED]))
+    assert "hip-exporter resume --gpu 0000:05:00.0" in page
+    assert "Prove it now hip-exporter retest 0000:05:00.0" in page
+    assert f"commands on {socket.gethostname()}, as root" in page
+
+
+def test_no_card_is_sent_back_for_a_fault_that_every_gpu_has():
+    both = text(node([FAILED, snapshots.with_wrong_answer(healthy_gpu(1), "sm17")]))
+    assert (both.count("Keep the card"), "vendor" in both) == (2, False)
+    for others in ([], [healthy_gpu(1)]):
+        assert "Keep the card" not in text(node([FAILED, *others]))
+
+
+def test_a_pods_process_is_no_second_holder():
+    page = render_page(node([replace(healthy_gpu(0), pods=(Pod("team", "a", "main"),))]), NOW, False)
+    assert (page.count("<li>"), "On the GPU in all: 1 process" in page) == (1, True)
+
+
+def test_mig_instances_go_by_that_name_and_their_profile():
+    identity = Identity("0000:05:00.0", "nvidia", partitions=(Partition(0, profile="3g.40gb"), Partition(1)))
+    pods, probes = (Pod("team", "a", "main", 0),), (ProbeStatus(0), ProbeStatus(1))
+    page = text(node([replace(healthy_gpu(0), identity=identity, pods=pods, probes=probes)]))
+    assert (page.count("MIG instance 0 (3g.40gb)"), "partition" in page.lower()) == (2, False)
+
+
+def test_waiting_and_the_path_to_the_network_are_shown():
+    port = Port("mlx5_0", 1, "0000:19:00.0", "ethernet", "active", 4e11)
+    hop = Hop("0000:15:01.0", "0000:16:00.0", 8, 16, leads_to=("mlx5_0",))
+    reading = Reading(busy_ratio=1, waiting=True, network=Network((port,), (hop,)))
+    page = text(node([replace(healthy_gpu(0), reading=reading)]))
+    assert "100% busy · waiting" in page
+    assert (
+        "mlx5_0 port 1 RoCE, active at 400 Gb/s PCIe from 0000:15:01.0 to 0000:16:00.0, above mlx5_0 x8"
+        in page
+    )
 
 
 def test_a_divided_card_says_so():

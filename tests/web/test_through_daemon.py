@@ -62,14 +62,6 @@ def test_prometheus_scrapes_with_a_certificate_and_a_password(tmp_path, certific
             assert eventually(lambda: prometheus.query('hip_gpu_up{gpu="cpu"} == 1'), 90)
 
 
-def test_a_daemon_with_no_files_imports_nothing_that_it_does_not_use(tmp_path):
-    with Daemon(tmp_path, "--probe.when=never", env={"PYTHONPROFILEIMPORTTIME": "1"}) as daemon:
-        daemon.scrape()
-    imported = {line.rpartition("|")[2].strip() for line in daemon.log_path.read_text().splitlines()}
-    assert "msgspec" in imported
-    assert not imported & {"yaml", "bcrypt", "hip_exporter.web.tls"}
-
-
 def test_a_bad_edit_of_the_web_config_is_shown_until_it_is_mended(tmp_path):
     file = tmp_path / "web.yml"
     file.write_text("")

@@ -1,48 +1,64 @@
 """Draws one GPU: a line that says how it is, which opens to say why."""
 
 from collections.abc import Iterator
+from typing import NamedTuple, get_args
 
 from hip_exporter.model.health import Finding, Verdict
+from hip_exporter.model.network import Network
 from hip_exporter.model.sample import Reading
 from hip_exporter.model.snapshot import GpuStatus
-from hip_exporter.web.page.findings import commands, finding_box, history, title
+from hip_exporter.web.page.findings import commands, finding_box, history, scheduling, title
 from hip_exporter.web.page.holders import count_processes, holders
 from hip_exporter.web.page.markup import Content, Html, ago, bar, counted, dotted, join, sentence, tag, until
 from hip_exporter.web.page.probes import findings_key, probe_panels, probe_summary, why_not_probed
-from hip_exporter.web.page.standing import standing
+from hip_exporter.web.page.standing import Standing, standing
 
 URGENCY: dict[Verdict, int] = {"failed": 0, "degraded": 1, "unknown": 2, "ok": 3}
 _ACTIVITIES = {"sm": "SM", "tensor": "tensor", "dram": "DRAM"}
 
 
-def gpu_card(gpu: GpuStatus, now: float, *, probes_are_on: bool, opened: bool, detailed: bool) -> Html:
-    """Draw a GPU's row. Its checks and units are left out unless it is `detailed`."""
+class Surroundings(NamedTuple):
+    """What a row needs to know of the node."""
+
+    probes_are_on: bool
+    is_only_gpu: bool
+    shared_rules: frozenset[str]  # by which every GPU has failed
+
+
+def rank(gpu: GpuStatus) -> str:
+    """Give what the rows are sorted by, worst first. The page's script sorts by it too."""
+    return f"{get_args(Standing).index(standing(gpu))}{int(not gpu.findings)} {gpu.identity.address}"
+
+
+def gpu_card(gpu: GpuStatus, now: float, node: Surroundings, *, maps_units: bool) -> Html:
+    """Draw a GPU's row."""
     address = gpu.identity.address
     findings = sorted(gpu.findings, key=lambda finding: (finding.drill, URGENCY[finding.verdict]))
-    unprobed = why_not_probed(gpu, probes_are_on)
+    unprobed = why_not_probed(gpu, node.probes_are_on)
+    facts = (
+        tag("div", tag("dt", name), tag("dd", value), data_key=name)
+        for name, value in _facts(gpu, now)
+        if value
+    )
     body = tag(
         "div.body",
-        (finding_box(finding, now, address) for finding in findings),
-        commands(gpu),
-        tag("p.note", sentence(gpu.withdrawal.message))
-        if gpu.withdrawal and gpu.withdrawal.message
-        else None,
+        (finding_box(one, now, gpu.identity, is_shared=one.rule in node.shared_rules) for one in findings),
+        commands(gpu, node.shared_rules),
+        scheduling(gpu),
         _why_no_reading(gpu, now),
         holders(gpu),
-        probe_panels(gpu, now, unprobed) if detailed else None,
-        history(gpu.ended_findings, now),
-        tag(
-            "dl.facts",
-            (tag("div", tag("dt", name), tag("dd", value)) for name, value in _facts(gpu, now) if value),
-        ),
+        probe_panels(gpu, now, unprobed, maps_units=maps_units),
+        history(gpu.ended_findings, now, address),
+        tag("dl.facts", facts),
     )
-    summary = _summary(gpu, findings, probe_summary(gpu.probes, findings, now, unprobed))
+    summary = _summary(gpu, findings, probe_summary(gpu, gpu.probes, findings, now, unprobed))
     return tag(
         f"details.gpu.{standing(gpu)}",
         summary,
         body,
         id=address,
-        open=opened,
+        open=node.is_only_gpu or bool(findings),
+        data_rank=rank(gpu),
         data_findings=findings_key(findings),
     )
 
@@ -62,7 +78,11 @@ def _summary(gpu: GpuStatus, findings: list[Finding], probed: Html) -> Html:
         "summary",
         tag(
             "span.name",
-            tag("h2", tag("code", identity.address), tag(f"span.badge.{word}", word)),
+            tag(
+                "h2",
+                tag("code", identity.address),
+                tag(f"span.badge.{word}", "awaiting proof" if word == "unproved" else word),
+            ),
             tag("span.quiet", dotted(number, identity.model, _division(gpu))),
         ),
         tag(
@@ -98,6 +118,9 @@ def _vitals(gpu: GpuStatus) -> Content:
     tensor, processes = reading.activity_ratios.get("tensor"), count_processes(gpu)
     return dotted(
         None if reading.busy_ratio is None else f"{reading.busy_ratio:.0%} busy",
+        tag("span", "waiting", title="Busy, and doing no work: it may be waiting for another GPU")
+        if reading.waiting
+        else None,
         f"{tensor:.0%} tensor" if tensor else None,
         None if hottest is None else tag("span", f"{hottest:.0f} °C", title="The hottest sensor"),
         None if reading.power_watts is None else f"{reading.power_watts:.0f} W",
@@ -108,7 +131,7 @@ def _vitals(gpu: GpuStatus) -> Content:
 def _why_no_reading(gpu: GpuStatus, now: float) -> Html | None:
     if gpu.paused_until_unix is not None:
         paused = join("Paused until ", until(gpu.paused_until_unix, now), ". ")
-        return tag("p.note", paused, tag("code", "hip-exporter resume"), " ends it now.")
+        return tag("p.note", paused, sentence("`hip-exporter resume` ends it now.", gpu.identity.address))
     if gpu.reading and gpu.reading.suspended:
         return tag("p.note", "The GPU is asleep, and is left so: no sensor is read and no probe runs.")
     return None
@@ -127,6 +150,11 @@ def _facts(gpu: GpuStatus, now: float) -> Iterator[tuple[str, str | None]]:
     yield "Driver", identity.driver_version
     if reading.pcie.lanes and reading.pcie.max_lanes:
         yield "PCIe", f"{reading.pcie.lanes} of {reading.pcie.max_lanes} lanes"
+    network = reading.network or Network()
+    for port in network.ports:
+        yield port.name, port.summary
+    for hop in network.hops:
+        yield f"PCIe {hop.name}", hop.state
     errors = {"corrected": reading.reliability.corrected, "uncorrected": reading.reliability.uncorrected}
     yield (
         "ECC errors",

@@ -4,17 +4,16 @@ import base64
 import hashlib
 import socket
 from pathlib import Path
-from typing import get_args
 
 from hip_exporter import __version__
 from hip_exporter.model.snapshot import GpuStatus, Snapshot
-from hip_exporter.web.page.card import gpu_card
+from hip_exporter.web.page.card import Surroundings, gpu_card, rank
 from hip_exporter.web.page.findings import finding_box
 from hip_exporter.web.page.headline import headline, notes, notices, subtitle
 from hip_exporter.web.page.markup import Html, ago, clock, dotted, join, sentence, tag
-from hip_exporter.web.page.standing import Standing, standing
+from hip_exporter.web.page.standing import shared_faults, standing, with_pauses_spread
 
-MAX_DETAILED = 32  # GPUs whose checks and units are drawn, since scrapes wait meanwhile
+MAX_DETAILED = 32  # GPUs whose every unit is drawn, since scrapes wait meanwhile
 
 _STYLE = Html(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))
 _SCRIPT = Html(Path(__file__).with_name("live.js").read_text(encoding="utf-8"))
@@ -33,8 +32,9 @@ POLICY = (
 
 def render_page(snapshot: Snapshot, now_unix: float, stalled: bool) -> str:
     """Give the page as HTML. `stalled` says that the snapshot is old, because the daemon's loop is stuck."""
+    snapshot = with_pauses_spread(snapshot)
     host, (tone, title) = socket.gethostname(), headline(snapshot)
-    gpus = sorted(snapshot.gpus, key=_urgency)
+    gpus = sorted(snapshot.gpus, key=rank)
     as_of = f" · as of {clock(now_unix)}"
     header = tag(
         f"header.{tone}",
@@ -54,15 +54,11 @@ def render_page(snapshot: Snapshot, now_unix: float, stalled: bool) -> str:
         (tag("p.note", sentence(text)) for text in notes(snapshot)),
         (finding_box(finding, now_unix) for finding in snapshot.findings),
     )
-    cards = (
-        gpu_card(
-            gpu,
-            now_unix,
-            probes_are_on=snapshot.probe_when != "never",
-            opened=len(gpus) == 1 or bool(gpu.findings),
-            detailed=rank < MAX_DETAILED,
-        )
-        for rank, gpu in enumerate(gpus)
+    node = Surroundings(snapshot.probe_when != "never", len(gpus) == 1, shared_faults(snapshot))
+    cards = (gpu_card(gpu, now_unix, node, maps_units=place < MAX_DETAILED) for place, gpu in enumerate(gpus))
+    where = (
+        f"Run this page's commands on {host}, as root or as the exporter's user. "
+        "On Kubernetes, run them in the exporter's Pod."
     )
     started = join("started ", ago(snapshot.started_unix, now_unix)) if snapshot.started_unix else None
     body = tag(
@@ -70,15 +66,11 @@ def render_page(snapshot: Snapshot, now_unix: float, stalled: bool) -> str:
         tag("p", lost, id="lost", role="alert", hidden=True),
         header,
         tag("main", news, cards),
-        tag("footer.quiet", dotted(f"hip-exporter {__version__}", started)),
+        tag("footer.quiet", tag("p", where), dotted(f"hip-exporter {__version__}", started)),
         tag("script", _SCRIPT),
     )
     head = tag("head", _META, tag("title", f"{title} · {host}"), tag("style", _STYLE))
     return "<!doctype html>" + tag("html", head, body, lang="en")
-
-
-def _urgency(gpu: GpuStatus) -> tuple[int, bool, str]:
-    return get_args(Standing).index(standing(gpu)), not gpu.findings, gpu.identity.address
 
 
 def _tile(gpu: GpuStatus) -> Html:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from hip_exporter.model.device import CPU_ADDRESS
 from hip_exporter.model.snapshot import Snapshot
 from hip_exporter.web.page.markup import Html, counted, dotted, join, until
-from hip_exporter.web.page.standing import Standing, obstacle, standing
+from hip_exporter.web.page.standing import Standing, obstacle, shared_faults, standing
 
 # Worst first, for one GPU and for several.
 _TROUBLES: dict[Standing, tuple[str, str]] = {
     "failed": ("has failed", "have failed"),
     "degraded": ("is degraded", "are degraded"),
+    "unproved": ("awaits proof", "await proof"),
     "unknown": ("cannot be judged", "cannot be judged"),
     "paused": ("is paused", "are paused"),
     "untested": ("is not being tested", "are not being tested"),
@@ -34,6 +35,8 @@ def headline(snapshot: Snapshot) -> tuple[Standing, str]:
         snapshot.findings and snapshot.verdict != "ok" and not counts[snapshot.verdict]
     ):  # no GPU that can be seen accounts for it
         return snapshot.verdict, "This node needs attention" + (f". {text}" if text else "")
+    if snapshot.findings and text:
+        return kinds[0], f"{text}. {snapshot.findings[0].message.rstrip('.')}"
     if kinds == ["untested"] and counts["untested"] == len(snapshot.gpus) > 1:
         return "untested", f"None of the {len(snapshot.gpus)} GPUs is being tested"
     if kinds:
@@ -68,8 +71,11 @@ def notices(snapshot: Snapshot, stalled: bool) -> Iterator[str]:
     """Say what keeps the exporter from doing its job."""
     if stalled:
         yield "The exporter's loop has stalled, so what follows is old. Restart the exporter."
+    if shared_faults(snapshot):
+        yield "Every GPU fails its probe alike, so suspect the software, and not the cards."
     if obstacles := [skip.message for skip in map(obstacle, snapshot.gpus) if skip]:
-        who = "Nothing is" if len(obstacles) == len(snapshot.gpus) else "Not every GPU is"
+        paused = sum(bool(gpu.paused_until_unix) and not obstacle(gpu) for gpu in snapshot.gpus)
+        who = "Nothing is" if len(obstacles) + paused == len(snapshot.gpus) else "Not every GPU is"
         causes = " ".join(list(dict.fromkeys(obstacles))[:_MOST_OBSTACLES])
         yield f"{who} being tested, so a wrong answer would go unseen. {causes}"
     for vendor, up in snapshot.backends_up.items():

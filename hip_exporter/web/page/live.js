@@ -22,10 +22,32 @@ function restoreRows() {
   }
 }
 
+// A link may leave out the PCI domain, as the tiles do.
 function openTarget(hash) {
-  const row = document.getElementById(hash.slice(1).replace(/%3A/gi, ":").toLowerCase());
+  const id = hash.slice(1).replace(/%3A/gi, ":").toLowerCase();
+  const row = document.getElementById(id) ?? document.getElementById(`0000:${id}`);
   if (row?.localName === "details") choose(row, (row.open = true));
   return row;
+}
+
+// Moving an element takes away its focus and its selection.
+function isHeld(node) {
+  const selection = getSelection();
+  return node.contains(document.activeElement) || (!selection.isCollapsed && node.contains(selection.anchorNode));
+}
+
+// The row on screen that the reader holds, or else the top one, once the headline has scrolled away.
+function rowBeingRead() {
+  const inSight = [...document.querySelectorAll(".gpu")].filter(row => {
+    const box = row.getBoundingClientRect();
+    return box.bottom > 0 && box.top < innerHeight;
+  });
+  return inSight.find(isHeld) ?? (document.querySelector("main").getBoundingClientRect().top < 0 ? inSight[0] : null);
+}
+
+// What makes a fresh node the same as an old one. Those that are alike pair off in order.
+function keyOf(node) {
+  return [node.nodeName, node.id, node.classList?.[0], node.dataset?.key].join(" ");
 }
 
 function update(old, fresh) {
@@ -40,22 +62,34 @@ function update(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const ids = new Set([...fresh.children].map(child => child.id));
-  for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
-  let place = old.firstChild;
-  for (const wanted of [...fresh.childNodes]) {
-    const match = wanted.id
-      ? [...old.children].find(child => child.id === wanted.id)
-      : place?.nodeName === wanted.nodeName && !place.id && place;
+  const spares = new Map([...old.childNodes].map(child => [keyOf(child), []]));
+  for (const child of old.childNodes) spares.get(keyOf(child)).push(child);
+  const children = [...fresh.childNodes].map(wanted => {
+    const match = spares.get(keyOf(wanted))?.shift();
     if (match) update(match, wanted);
-    if (match && match === place) place = place.nextSibling;
-    else old.insertBefore(match || wanted, place);
+    return match ?? wanted;
+  });
+  for (const spare of [...spares.values()].flat()) spare.remove();
+  let place = old.firstChild;
+  for (const child of children) {
+    const isAhead = place && place.compareDocumentPosition(child) === Node.DOCUMENT_POSITION_FOLLOWING;
+    if (child === place || (isAhead && isHeld(child))) place = child.nextSibling;
+    else old.insertBefore(child, place);
   }
-  while (place) {
-    const spare = place;
-    place = place.nextSibling;
-    spare.remove();
+}
+
+// The row that is being read keeps its rank and its place on screen, and the others move around it.
+function show(page) {
+  const row = rowBeingRead(), top = row?.getBoundingClientRect().top, twin = row && page.getElementById(row.id);
+  if (twin) {
+    twin.dataset.rank = row.dataset.rank;
+    const rows = [...page.querySelectorAll(".gpu")];
+    twin.parentNode.append(...rows.sort((one, other) => (one.dataset.rank < other.dataset.rank ? -1 : 1)));
   }
+  const isAtTop = scrollY === 0;
+  update(document.body, page.body);
+  if (twin && !isAtTop) scrollBy(0, row.getBoundingClientRect().top - top);
+  document.title = page.title;
 }
 
 async function fetchPage() {
@@ -70,9 +104,7 @@ async function poll() {
   clearTimeout(timer);
   isPolling = true;
   try {
-    const page = await fetchPage();
-    update(document.body, page.body);
-    document.title = page.title;
+    show(await fetchPage());
     root.classList.remove("lost");
   } catch {
     root.classList.add("lost");
@@ -80,6 +112,7 @@ async function poll() {
     document.querySelector("h1").textContent = "The exporter does not answer";
     document.title = `No answer · ${document.querySelector("nav b").textContent}`;
   }
+  root.style.scrollPaddingTop = `${document.getElementById("lost").offsetHeight}px`; // it stays on screen
   isPolling = false;
   timer = setTimeout(poll, POLL_MS);
 }
@@ -89,7 +122,9 @@ document.addEventListener("click", event => {
   if (summary) choose(summary.parentElement, !summary.parentElement.open);
   if (tile) openTarget(tile.hash);
 });
-addEventListener("hashchange", () => openTarget(location.hash));
+// The clipboard is closed to a page on plain HTTP, so a command selects itself and the reader copies it.
+document.addEventListener("focusin", event => event.target.matches(".command") && getSelection().selectAllChildren(event.target));
+addEventListener("hashchange", () => openTarget(location.hash)?.scrollIntoView());
 // A browser slows the timers of a tab that is out of sight.
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 

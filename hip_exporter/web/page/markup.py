@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from html import escape
 
 from hip_exporter.config.durations import format_duration
+from hip_exporter.model.device import Identity
+from hip_exporter.web.page.commands import runnable
 
 
 class Html(str):
@@ -42,15 +44,28 @@ def dotted(*parts: str | None) -> Html:
     return Html(" · ".join(_markup(part) for part in parts if part))
 
 
-def sentence(text: str) -> Html:
-    """Give a message as the logs have it, with its `commands` set as code."""
+def sentence(text: str, gpu: str | None = None) -> Html:
+    """Give a message as the logs have it, with its `code` set as such and its commands aimed at `gpu`."""
     parts = re.split(r"`([^`]+)`", text)
-    return join(tag("code", part) if index % 2 else part for index, part in enumerate(parts))
+    return join(_code(runnable(part, gpu)) if index % 2 else part for index, part in enumerate(parts))
+
+
+def _code(text: str) -> Html:
+    """A command, which is code with arguments, can be reached with Tab and copied."""
+    return tag("code.command", text, tabindex="0") if " " in text else tag("code", text)
 
 
 def counted(count: int, noun: str) -> str:
     """Give a number with its noun, such as `2 processes`."""
     return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def part_name(identity: Identity | None, index: int) -> str:
+    """Name a part of a GPU as its vendor does, such as `MIG instance 2 (1g.10gb)`."""
+    if identity is None or identity.vendor != "nvidia":
+        return f"Partition {index}"
+    profile = next((one.profile for one in identity.partitions if one.index == index), None)
+    return f"MIG instance {index}" + (f" ({profile})" if profile else "")
 
 
 def size(count_bytes: int) -> str:

@@ -3,10 +3,24 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hip_exporter.model.health import Finding
 from hip_exporter.model.probe import CheckResult, Mismatch, ProbeResult, Skip
 from hip_exporter.model.snapshot import CheckStatus, GpuStatus, ProbeStatus
-from hip_exporter.web.page.markup import Html, ago, bar, counted, dotted, join, sentence, short_time, tag
+from hip_exporter.web.page.holders import count_processes
+from hip_exporter.web.page.markup import (
+    Html,
+    ago,
+    bar,
+    counted,
+    dotted,
+    join,
+    part_name,
+    sentence,
+    short_time,
+    tag,
+)
 from hip_exporter.web.page.unit_map import unit_map
 
 _OUTCOMES = {
@@ -22,7 +36,7 @@ _SKIPS = {
     "busy": "it may be in use",
     "low_memory": "too little memory",
     "suspended": "it is asleep",
-    "paused": "paused",
+    "paused": "another GPU is paused",
     "exclusive": "it cannot be shared",
     "no_runtime": "no working runtime",
     "no_permission": "no permission",
@@ -54,9 +68,13 @@ def findings_key(findings: Sequence[Finding]) -> str:
     return " ".join(f"{finding.rule}@{finding.started_unix:.0f}" for finding in findings)
 
 
-def probe_panels(gpu: GpuStatus, now: float, unprobed: Unprobed | None) -> Html:
+def probe_panels(gpu: GpuStatus, now: float, unprobed: Unprobed | None, *, maps_units: bool) -> Html:
     """Draw the checks and the compute units, of the whole GPU or of each partition."""
     probes = gpu.probes or (ProbeStatus(),)
+    if not maps_units and any(probe.coverage for probe in probes):
+        unmapped = replace(gpu, probes=tuple(replace(probe, coverage=None) for probe in probes))
+        why = tag("p.quiet", "With so many GPUs, the units that passed are drawn only for the first rows.")
+        return join(probe_panels(unmapped, now, unprobed, maps_units=False), why)
     if len(probes) == 1:
         return _panel(probes[0], gpu.findings, now, unprobed)
     blamed = {finding.partition for finding in gpu.findings}
@@ -65,16 +83,26 @@ def probe_panels(gpu: GpuStatus, now: float, unprobed: Unprobed | None) -> Html:
     rows = (_partition(gpu, probe, now, unprobed) for probe in faults_first)
     return join(
         unit_map(None, [one for one in gpu.findings if one.partition not in present]),  # since repartitioned
-        tag("section", tag("h3", "Partitions"), rows),
+        tag(
+            "section.partitions",
+            tag("h3", "MIG instances" if gpu.identity.vendor == "nvidia" else "Partitions"),
+            rows,
+        ),
     )
 
 
 def probe_summary(
-    probes: Sequence[ProbeStatus], findings: Sequence[Finding], now: float, unprobed: Unprobed | None
+    gpu: GpuStatus,
+    probes: Sequence[ProbeStatus],
+    findings: Sequence[Finding],
+    now: float,
+    unprobed: Unprobed | None,
 ) -> Html:
     """Give a few words on the worst of the last probes, or else on the oldest, and on why none runs now."""
     results = [probe.last for probe in probes if probe.last and probe.last.outcome != "could_not_test"]
     why = (unprobed or _skipped(next((probe.skip for probe in probes if probe.skip), None))).brief
+    if why == _SKIPS["busy"] and (gpu.pods or gpu.jobs or count_processes(gpu)):
+        why = "it is in use"
     if not results:
         return join(f"Not probed: {why}" if why else "Not probed yet")
     last = min(results, key=lambda result: (result.outcome == "pass", result.finished_unix))
@@ -108,8 +136,11 @@ def _partition(gpu: GpuStatus, probe: ProbeStatus, now: float, unprobed: Unprobe
     )
     summary = tag(
         "summary",
-        tag("b.blamed" if any(not one.drill for one in findings) else "b", f"Partition {probe.partition}"),
-        tag("span.quiet", probe_summary((probe,), findings, now, unprobed)),
+        tag(
+            "b.blamed" if any(not one.drill for one in findings) else "b",
+            part_name(gpu.identity, probe.partition or 0),
+        ),
+        tag("span.quiet", probe_summary(gpu, (probe,), findings, now, unprobed)),
         memory,
     )
     return tag(
@@ -169,6 +200,7 @@ def _check_row(name: str, status: CheckStatus | None, latest: CheckResult | None
         result,
         tag("td", duration),
         tag("td", ago(status.finished_unix, now) if status else None),
+        data_key=name,
     )
     return join(row, map(_mismatch_row, latest.mismatches[:1] if latest else ()))
 
