@@ -1,1 +1,0 @@
-from hip_exporter.examining.survey import Survey as Survey
