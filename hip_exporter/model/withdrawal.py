@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-Method = Literal["amd_socket", "node_condition"]
+Method = Literal["amd_socket", "node_condition", "taint", "device_taint"]
 # Why a GPU that has failed is still offered to jobs.
-Hold = Literal["dry_run", "software_suspected", "awaiting_probes", "undelivered"]
+Hold = Literal["dry_run", "software_suspected", "awaiting_probes", "max_share", "undelivered"]
 
 
 class GpuWithdrawal(Struct, frozen=True):

@@ -28,12 +28,20 @@ class Decision(Struct, frozen=True):
     judged: frozenset[str] = frozenset()  # have shown, since the start, whatever faults they have
     is_certain: bool = False  # no fault can be out of sight
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.withdrawn or self.node_rules)
+
+    def is_undecided(self, address: str) -> bool:
+        """Whether to leave a GPU as an earlier run of the daemon has left it."""
+        return not self.is_certain and address not in self.judged
+
 
 def decide(snapshot: Snapshot, settings: Settings, before: Decision, now_unix: float) -> Decision:
     """Give the decision that follows `before`. A GPU returns only when it has been judged again."""
     listed = withdrawing_rules(settings)
     gpus = {gpu.identity.address: gpu for gpu in snapshot.gpus if gpu.identity.address != CPU_ADDRESS}
-    judged = {address for address, gpu in gpus.items() if _is_judged(gpu, listed)}
+    judged = {address for address, gpu in gpus.items() if snapshot.state_read and _is_judged(gpu, listed)}
     withdrawn: dict[str, tuple[str, ...]] = {}
     held: dict[str, tuple[Hold, tuple[str, ...]]] = {}
     for address, gpu in gpus.items():

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
-from hip_exporter.withdrawal import node_condition
+from hip_exporter.withdrawal import node_condition, reconciler
 from hip_exporter.withdrawal.api_server import ApiServer
 from hip_exporter.withdrawal.decision import Decision
 from hip_exporter.withdrawal.node_condition import NodeCondition
@@ -80,7 +80,7 @@ def api(tmp_path, monkeypatch):
 
 @pytest.fixture
 def writer(api, monkeypatch):
-    monkeypatch.setattr(node_condition, "_FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(reconciler, "_FIRST_RETRY_SECONDS", 0.01)
     writer = NodeCondition(KIND, ApiServer("node-1", api.account), lambda: None)
     yield writer
     writer.close()
@@ -88,6 +88,7 @@ def writer(api, monkeypatch):
 
 def test_a_heartbeat_keeps_the_time_of_the_transition_and_takes_a_new_token(api, writer, monkeypatch):
     monkeypatch.setattr(node_condition, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(node_condition, "LOOK_SECONDS", 0.02)
     since = "2026-01-02T03:04:05Z"
     api.conditions = [
         {"type": KIND, "status": "True", "message": "hip-exporter: ", "lastTransitionTime": since}
@@ -102,6 +103,20 @@ def test_a_heartbeat_keeps_the_time_of_the_transition_and_takes_a_new_token(api,
     writer.offer(HEALTHY, is_dry_run=False)
     eventually(lambda: api.statuses()[-1] == "False")
     assert api.writes[-1]["lastTransitionTime"] != since
+
+
+def test_a_condition_that_the_node_has_lost_is_set_again_and_one_that_stands_is_not(api, writer, monkeypatch):
+    assert node_condition.LOOK_SECONDS < 60
+    monkeypatch.setattr(node_condition, "LOOK_SECONDS", 0.01)
+    writer.offer(FAILED, is_dry_run=False)
+    eventually(lambda: api.reads > 5)
+    assert api.statuses() == ["True"]
+    api.instead["PATCH"] = [(503, "{}")] * 1000
+    api.conditions = []
+    eventually(lambda: not writer.is_raised)
+    api.instead = {}
+    eventually(lambda: writer.is_raised)
+    assert api.statuses() == ["True", "True"]
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from hip_exporter.model.snapshot import GpuStatus, Snapshot
 GPU_WITHDRAWAL: tuple[Family[GpuStatus], ...] = (
     Family(
         "hip_gpu_withdrawn",
-        "Whether AMD's health socket or the node condition reports the GPU as failed. Needs `withdraw`.",
+        "Whether Kubernetes has been told to keep new Pods off the GPU. Needs `withdraw`.",
         lambda gpu: bool(gpu.withdrawal.methods) if gpu.withdrawal else None,
     ),
     Family(
         "hip_gpu_withdrawal_held",
-        "Why a failed GPU is not withdrawn: dry_run, software_suspected, awaiting_probes or undelivered.",
+        "Why a failed GPU is not withdrawn: dry_run, software_suspected, max_share or undelivered.",
         lambda gpu: {gpu.withdrawal.held: 1} if gpu.withdrawal and gpu.withdrawal.held else None,
         ("reason",),
     ),
@@ -20,7 +20,7 @@ GPU_WITHDRAWAL: tuple[Family[GpuStatus], ...] = (
 NODE_WITHDRAWAL: tuple[Family[Snapshot], ...] = (
     Family(
         "hip_exporter_withdrawal_up",
-        "Whether a method of withdrawal works: amd_socket or node_condition.",
+        "Whether a method of withdrawal works: taint, device_taint, amd_socket or node_condition.",
         lambda node: (
             {method: error is None for method, error in node.withdrawal.errors.items()}
             if node.withdrawal
