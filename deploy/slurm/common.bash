@@ -13,10 +13,13 @@ GPU_FILES=()
 TIME_LIMIT=150s
 MAX_DRAINED_PERCENT=20
 DRAIN_SPREAD_SECONDS=5
+AUTO_RESUME=no
 site=$(dirname "${BASH_SOURCE[0]}")/site.bash
 # shellcheck source=/dev/null
 [[ ! -e $site ]] || source "$site"
 export PATH
+# For a health check that is run by hand, or by another program.
+: "${SLURMD_NODENAME:=${HOSTNAME%%.*}}"
 
 # Slurm keeps a script's output only when it fails.
 log() {
@@ -93,6 +96,17 @@ record_sluid() (
   if [[ $1 == remove ]]; then rm -f "$file"; else echo "$SLURM_JOB_ID" >"$file"; fi
 )
 
+# record_account add|remove: the account that the job is charged to.
+record_account() (
+  umask 022
+  file=$JOB_DIRECTORY/.account-$SLURM_JOB_ID
+  if [[ $1 == remove ]]; then
+    rm -f "$file"
+  elif [[ ${SLURM_JOB_ACCOUNT-} ]]; then
+    mkdir -p "$JOB_DIRECTORY" && printf '%s\n' "$SLURM_JOB_ACCOUNT" >"$file"
+  fi
+)
+
 # Whether we have drained so many nodes that the fault is more likely in software. Two are always allowed.
 is_braked() {
   local nodes all ours
@@ -113,9 +127,19 @@ drain() {
   return 0
 }
 
-# Run a hip-exporter command. Drain the node and return 1 on a fault, and on nothing else.
+# Print the node's reason, with its author and time, if it is out of service by our drain.
+our_reason() { scontrol show node "$SLURMD_NODENAME" | grep -m1 -E '^ *Reason=hip-exporter: '; }
+
+# resume REASON: only if nobody has drained the node anew since `our_reason` gave that.
+resume() {
+  [[ $(our_reason) == "$1" ]] && scontrol update NodeName="$SLURMD_NODENAME" State=RESUME &&
+    log "resumed $SLURMD_NODENAME, whose GPUs are sound again"
+}
+
+# Run a hip-exporter command, and leave its exit status in $status.
+# Drain the node and return 1 on a fault, and on nothing else.
 drain_on_fault() {
-  local report status
+  local report
   report=$(timeout --kill-after=5s "$TIME_LIMIT" hip-exporter "$@" "${FLAGS[@]}")
   status=$?
   ((status)) || return 0

@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rigs import slurm, tools
-from rigs.daemon import eventually
+from rigs.daemon import COMMAND, eventually
 from rigs.kfd import cards, faults
 from rigs.kfd.machine import Machine
 from rigs.prometheus import Prometheus, scraping
+from rigs.reboot import Host
 from rigs.sandbox import run
 
 pytestmark = pytest.mark.tools
@@ -41,9 +42,9 @@ class Wrappers:
     def jobs(self):
         return {path.name: sorted(path.read_text().split()) for path in self.job_directory.glob("[!.]*")}
 
-    def call(self, cluster, name, job=7, gpus="0", sluid=""):
+    def call(self, cluster, name, job=7, gpus="0", sluid="", account=""):
         variables = f"SLURM_JOB_ID={job}", f"SLURM_JOB_GPUS={gpus}", f"SLURMD_NODENAME={slurm.NODE}"
-        variables += (f"SLURM_JOB_SLUID={sluid}",)
+        variables += (f"SLURM_JOB_SLUID={sluid}", f"SLURM_JOB_ACCOUNT={account}")
         return cluster.sandbox.run("env", "-i", *variables, self.folder / name, check=False)
 
 
@@ -178,6 +179,62 @@ def test_a_jobs_sluid_is_on_file_from_its_prolog_to_its_epilog(tmp_path):
         wrappers.call(cluster, "epilog", sluid="s8FXA1B2C3D400")
         wrappers.call(cluster, "prolog", sluid="../escape")
     assert not list(tmp_path.rglob(".sluid*"))
+
+
+def test_a_jobs_account_is_on_file_from_its_prolog_to_its_epilog(tmp_path):
+    wrappers = Wrappers(tmp_path, "true")
+    with start_cluster(tmp_path, start=False) as cluster:
+        wrappers.call(cluster, "prolog", account="physics")
+        assert (wrappers.job_directory / ".account-7").read_text() == "physics\n"
+        wrappers.call(cluster, "epilog")
+        wrappers.call(cluster, "prolog", job=8)
+    assert not list(tmp_path.rglob(".account*"))
+
+
+def test_a_node_that_we_drained_returns_unaided_after_a_reboot_and_a_passed_probe(tmp_path, stage, tree):
+    host = Host(tmp_path, tree)
+    daemon = stage.daemon(tree, host.flag)
+    wrappers = Wrappers(tmp_path, f'exec {shlex.join(COMMAND)} "$@"')
+    wrappers.set(f"AUTO_RESUME=yes FLAGS=(--path.state={tmp_path}/state)")
+    settings = {"HealthCheckProgram": wrappers.folder / "health-check", "HealthCheckInterval": 2}
+    with start_cluster(tmp_path, **settings) as cluster:
+        with daemon:
+            daemon.wait_for(lambda now: now.verdict(tree.addresses[0]) == "ok")
+            tree.gpus[0].report_uncorrectable()
+            cluster.wait_for(lambda: cluster.node()[0] == "drained")
+        job = cluster.submit("true", gpus=1)
+        host.reboot()
+        cluster.reboot()
+        stage.script("gated")
+        with daemon:
+            daemon.wait_for(lambda now: "awaiting_proof" in now.findings(tree.addresses[0]))
+            wrappers.call(cluster, "health-check")
+            assert (cluster.node()[0], cluster.job_state(job)) == ("drained", "PENDING")
+            stage.open_gate()
+            cluster.wait_for(lambda: cluster.job_state(job) == "COMPLETED")
+
+
+def test_only_our_own_drain_is_resumed_and_only_on_good_health_where_the_site_allows(tmp_path):
+    wrappers = Wrappers(tmp_path, 'source "$(dirname "$0")/act"')
+    ours = "hip-exporter: failed"
+    meanwhile = f"scontrol update NodeName={slurm.NODE} State=DRAIN Reason=RMA"
+    with start_cluster(tmp_path) as cluster:
+        for allowed, reason, act, state in [
+            ("no", ours, "exit 0", "drained"),
+            ("yes", "RMA 12", "exit 0", "drained"),
+            ("yes", f"see Reason={ours}", "exit 0", "drained"),
+            ("yes", ours, "echo unknown; exit 2", "drained"),
+            ("yes", ours, "echo failed; exit 1", "drained"),
+            ("yes", ours, meanwhile, "drained"),
+            ("yes", ours, "exit 0", "idle"),
+        ]:
+            wrappers.set(f"AUTO_RESUME={allowed}")
+            (wrappers.folder / "act").write_text(act)
+            cluster.sandbox.run(
+                "scontrol", "update", f"NodeName={slurm.NODE}", "State=DRAIN", f"Reason={reason}"
+            )
+            wrappers.call(cluster, "health-check")
+            assert cluster.node()[0].rstrip("*") == state, (allowed, reason, act)
 
 
 def test_a_fault_that_the_job_leaves_drains_in_the_epilog(tmp_path, machine, wrappers, cluster):

@@ -1,11 +1,14 @@
 """A real one-node Slurm, whose GPUs are device files that lead nowhere."""
 
 import contextlib
+import os
 import re
+import signal
+import time
 
 from rigs import tools
 from rigs.daemon import eventually
-from rigs.sandbox import Sandbox
+from rigs.sandbox import Sandbox, children
 
 NODE = "gpu-node-1"
 _SETTINGS = """
@@ -53,6 +56,15 @@ class Slurm:
         state, _, reason = self.sandbox.run("sinfo", "-h", "-o", "%T %E", check=False).stdout.partition(" ")
         return state, reason.strip()
 
+    def reboot(self):
+        """Have slurmd tell the controller that its machine has just started, which nobody asked for."""
+        (pid,) = children(self.slurmd.pid)
+        os.kill(pid, signal.SIGTERM)
+        self.slurmd.wait(60)
+        time.sleep(2)  # Slurm counts whole seconds since the node last answered
+        self.slurmd = self.sandbox.start("slurmd", "slurmd", "-D", "-b")
+        self.wait_for(lambda: "State=DOWN" in self.sandbox.run("scontrol", "show", "node", NODE).stdout)
+
     def wait_for(self, condition):
         try:
             return eventually(condition, 90)
@@ -81,6 +93,6 @@ def cluster(folder, gres, devices, gpus, start=True, **settings):
                 *("--log-file=/run/munge/log", "--seed-file=/run/munge/seed"),
             )
             sandbox.start("slurmctld", "slurmctld", "-D")
-            sandbox.start("slurmd", "slurmd", "-D")
+            slurm.slurmd = sandbox.start("slurmd", "slurmd", "-D")
             slurm.wait_for(lambda: slurm.node()[0] == "idle")
         yield slurm
