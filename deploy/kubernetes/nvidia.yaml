@@ -42,16 +42,15 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      runtimeClassName: nvidia
       tolerations:
       - operator: Exists
+      runtimeClassName: "nvidia"
       hostPID: true
       containers:
         - name: hip-exporter
           image: "registry.example/hip-exporter:0.2.0-nvidia"
           imagePullPolicy: IfNotPresent
-          args:
-            - --config.file=/etc/hip-exporter/config/config.yaml
+          args: [serve]
           env:
             - {name: HIP_EXPORTER_CONFIG_FILE, value: /etc/hip-exporter/config/config.yaml}
             - {name: RUNTIME_DIRECTORY, value: /run/hip-exporter}

@@ -51,8 +51,7 @@ spec:
         - name: hip-exporter
           image: "registry.example/hip-exporter:0.2.0-sampling"
           imagePullPolicy: IfNotPresent
-          args:
-            - --config.file=/etc/hip-exporter/config/config.yaml
+          args: [serve]
           env:
             - {name: HIP_EXPORTER_CONFIG_FILE, value: /etc/hip-exporter/config/config.yaml}
             - {name: RUNTIME_DIRECTORY, value: /run/hip-exporter}

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import hip_exporter
-from hip_exporter.config.keys import AMD_HEALTH_SOCKET
+from hip_exporter.config.settings import AMD_HEALTH_SOCKET, TAINT_KEY
 from rigs import manual, tools
 from rigs.amd_cards import MI300X
 from rigs.amd_tree import AmdTree
@@ -21,6 +21,8 @@ pytestmark = pytest.mark.tools
 
 DEPLOY = tools.REPOSITORY / "deploy"
 CHART = DEPLOY / "helm/hip-exporter"
+WAYS_WITH_A_TOKEN = ("node_condition", "taint", "device_taint")
+TAINTING = {"profile": "rocm", "config": {"withdraw": {"taint": True}}}
 
 
 def helm(*arguments, **options):
@@ -28,7 +30,8 @@ def helm(*arguments, **options):
 
 
 def template(values, chart=CHART, check=True):
-    values = json.dumps({"image": {"repository": "registry.example/hip-exporter"}, **values})
+    required = {"profile": "sampling", "image": {"repository": "registry.example/hip-exporter"}}
+    values = json.dumps(required | values)
     return helm("template", "gpus", chart, "--values=-", input=values, check=check)
 
 
@@ -63,6 +66,10 @@ def test_plain_manifests_are_what_the_chart_renders(tmp_path, monkeypatch):
     [
         ({"image": {}}, "image.repository"),
         ({"profile": "amd"}, "rocm"),
+        ({"profile": ""}, "Set profile to rocm or nvidia"),
+        *(({"config": {"withdraw": {way: True}}}, "forgotten") for way in WAYS_WITH_A_TOKEN),
+        ({**TAINTING, "hostPaths": {"state": "/run/state"}}, "outlasts a reboot"),
+        ({**TAINTING, "config": {**TAINTING["config"], "path": {"state": "/tmp/a"}}}, "outlasts the Pod"),
         ({"nodeSelecter": {}}, "nodeSelecter"),
         ({"config": {"probes": {}}}, "probes"),
         ({"config": {"web": {"listen_address": ":1"}}}, "web"),
@@ -108,6 +115,10 @@ def test_takes_every_setting_of_the_example_and_the_other_spellings():
     template({"config": {"health": health, "log": {"level": "DEBUG"}, "sample": {"interval": "1m 30s"}}})
 
 
+def is_the_exporters(manifest):
+    return not manifest["kind"].endswith("Binding") and not manifest["metadata"]["name"].startswith("standby")
+
+
 @pytest.mark.parametrize(
     ("withdraw", "kinds", "folder"),
     [
@@ -115,16 +126,36 @@ def test_takes_every_setting_of_the_example_and_the_other_spellings():
         ({"amd_socket": False, "node_condition": "off", "dry_run": True}, set(), None),
         ({"amd_socket": True}, set(), os.path.dirname(AMD_HEALTH_SOCKET)),
         ({"amd_socket": "/run/amd/health.socket"}, set(), "/run/amd"),
-        ({"node_condition": True}, {"ServiceAccount", "ClusterRole", "ValidatingAdmissionPolicy"}, None),
+        *(
+            ({way: True}, {"ServiceAccount", "ClusterRole", "ValidatingAdmissionPolicy"}, None)
+            for way in WAYS_WITH_A_TOKEN
+        ),
     ],
 )
 def test_each_way_to_withdraw_brings_its_own_rights_alone(withdraw, kinds, folder):
     manifests = yaml.safe_load_all(template({"profile": "rocm", "config": {"withdraw": withdraw}}).stdout)
-    by_kind = {one["kind"]: one for one in manifests if not one["kind"].endswith("Binding")}
+    by_kind = {one["kind"]: one for one in manifests if is_the_exporters(one)}
     assert by_kind.keys() == {"ConfigMap", "DaemonSet", *kinds}
     volumes = {one["name"]: one for one in by_kind["DaemonSet"]["spec"]["template"]["spec"]["volumes"]}
     assert volumes.get("amd-socket", {}).get("hostPath", {}).get("path") == folder
     assert ("service-account" in volumes) == bool(kinds)
+
+
+def test_our_pods_tolerate_our_taint_whatever_the_site_tolerates():
+    withdraw = {"taint": True, "amd_socket": True}
+    both = rendered("DaemonSet", {"profile": "rocm", "tolerations": [], "config": {"withdraw": withdraw}})
+    ours = {"key": TAINT_KEY, "operator": "Exists", "effect": "NoSchedule"}
+    assert [one["spec"]["template"]["spec"]["tolerations"] for one in both] == [[ours]] * 2
+
+
+def test_withdrawal_may_keep_its_state_on_a_volume_of_the_sites():
+    config = {**TAINTING["config"], "path": {"state": "/state/gpus"}}
+    values = {**TAINTING, "config": config, "extraVolumeMounts": [{"name": "own", "mountPath": "/state"}]}
+    for source, status in (({"hostPath": {"path": "/srv"}}, 0), ({"emptyDir": {}}, 1)):
+        assert (
+            template({**values, "extraVolumes": [{"name": "own", **source}]}, check=False).returncode
+            == status
+        )
 
 
 def test_the_pages_values_for_an_older_nvidia_operator_replace_the_label():
@@ -159,9 +190,9 @@ def test_one_alert_can_be_left_out_and_the_runbook_has_this_sites_address():
     chosen = alerts(disabled=["HipGpuEccDisabled"], runbookUrl="https://wiki.example/gpus")
     names.remove("HipGpuEccDisabled")
     assert [one["alert"] for one in chosen] == names
-    for annotations in (one["annotations"] for one in chosen):
-        anchor = annotations["runbook"].partition("#")[2]
-        assert annotations["runbook_url"] == f"https://wiki.example/gpus#{anchor}"
+    for alert in chosen:
+        anchor = alert["alert"].lower()
+        assert alert["annotations"]["runbook_url"] == f"https://wiki.example/gpus#{anchor}"
 
 
 def test_a_packaged_chart_holds_the_alerts_and_dashboards(tmp_path):

@@ -38,8 +38,8 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tokens(cluster):
     """That of the chart's Pod, as its kubelet would fetch it, and one that is bound to no Pod."""
-    namespace = cluster.namespace("restricted")
-    cluster.install(namespace, config={"withdraw": {"node_condition": True}})
+    namespace = cluster.namespace("privileged")
+    cluster.install(namespace, profile="rocm", config={"withdraw": {"node_condition": True}})
     pod = cluster.scheduled_pod(namespace)
     assert pod["spec"]["serviceAccountName"] == ACCOUNT
     cluster.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": OTHER_NODE}})
@@ -95,6 +95,7 @@ def test_the_daemon_sets_and_clears_it_on_its_own_node_and_is_refused_on_another
         ("own", NODE, conditions({"type": "Another", "status": "True"}), "no condition but"),
         ("own", NODE, {"status": {"allocatable": {"amd.com/gpu": "0"}}}, "nothing but its condition"),
         ("own", NODE, {"metadata": {"labels": {"rack": "7"}}}, "nothing but its condition"),
+        ("own", NODE, {"metadata": {"labels": {"hip-exporter/withdrawn": "true"}}}, "nothing but its"),
     ],
 )
 def test_the_policy_holds_a_pod_to_its_condition_on_its_node(cluster, tokens, token, node, change, said):

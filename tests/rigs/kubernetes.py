@@ -48,7 +48,8 @@ class Cluster:
 
     def install(self, namespace, *files, **values):
         """Install or upgrade the chart, with these files of values and then these values."""
-        values = json.dumps({"image": {"repository": "registry.example/hip-exporter"}, **values})
+        profile = {} if files else {"profile": "sampling"}
+        values = json.dumps({"image": {"repository": "registry.example/hip-exporter"}, **profile, **values})
         sources = (f"--values={file}" for file in (*files, "-"))
         self.helm("upgrade", "--install", "gpus", CHART, "--namespace", namespace, *sources, input=values)
 
@@ -114,10 +115,10 @@ def start_api_server(sandbox, address="127.0.0.1", port=6443, *flags):
     return cluster
 
 
-def start_controllers(sandbox, *manager_flags):
+def start_controllers(sandbox, *manager_flags, scheduler_flags=()):
     common = f"--kubeconfig={sandbox.folder}/kubeconfig", "--leader-elect=false", "--secure-port=0"
     sandbox.start("controllers", tools.require_program("kube-controller-manager"), *common, *manager_flags)
-    sandbox.start("scheduler", tools.require_program("kube-scheduler"), *common)
+    sandbox.start("scheduler", tools.require_program("kube-scheduler"), *common, *scheduler_flags)
 
 
 def add_nvidia_runtime_class(cluster):
@@ -125,18 +126,22 @@ def add_nvidia_runtime_class(cluster):
     cluster.create({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", **runtime})
 
 
-def _register_node(cluster):
+def register_node(cluster, name=NODE):
     room = {"pods": "100", "cpu": "64", "memory": "512Gi", "amd.com/gpu": "8"}
     status = {"capacity": room, "allocatable": room}
-    cluster.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}, "status": status})
-    cluster.kubectl("taint", "node", NODE, "node.kubernetes.io/not-ready-")
+    cluster.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status})
+    cluster.kubectl("taint", "node", name, "node.kubernetes.io/not-ready-")
 
 
 @contextlib.contextmanager
-def control_plane(folder):
+def control_plane(folder, device_taints=False):
+    gates = ("--feature-gates=DRADeviceTaints=true",) if device_taints else ()
+    versions = ("--runtime-config=resource.k8s.io/v1alpha3=true",) if device_taints else ()
     with Sandbox(folder) as sandbox:
-        cluster = start_api_server(sandbox)
-        start_controllers(sandbox, "--controllers=daemonset,job")
-        _register_node(cluster)
+        cluster = start_api_server(sandbox, "127.0.0.1", 6443, *gates, *versions)
+        start_controllers(
+            sandbox, "--controllers=daemonset,job,resourceclaim-controller", *gates, scheduler_flags=gates
+        )
+        register_node(cluster)
         add_nvidia_runtime_class(cluster)
         yield cluster

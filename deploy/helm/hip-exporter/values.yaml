@@ -1,6 +1,7 @@
-# sampling: telemetry only, with no privilege. rocm, nvidia: probes, driver events and pods too, privileged.
+# Required. rocm, nvidia: probes, driver events and pods, in a privileged Pod that keeps its faults on the node.
+# sampling: telemetry only, with no privilege. It runs no probe, and forgets its faults when its Pod ends.
 # A profile runs the Containerfile's target of the same name.
-profile: sampling
+profile: ""
 
 image:
   # Required, since no image is published.
@@ -12,8 +13,8 @@ imagePullSecrets: []
 
 # The daemon's settings, as in config.example.yaml. They win over the profile's. A change rolls the Pods.
 config: {}
-# With config.withdraw.node_condition: holds each Pod to that one condition, on its own node.
-# It needs Kubernetes 1.30. Without it, any of the Pods could write the status of every node.
+# With a node condition or a taint in config.withdraw: holds each Pod to those, on its own node.
+# It needs Kubernetes 1.30. Without it, any of the Pods could change every node.
 admissionPolicy: true
 port: 10942
 # A Secret with web-config.yml and the files that it names, for TLS or basic auth. Changes need no rollout.
@@ -21,6 +22,8 @@ webConfigSecret: ""
 
 # NVIDIA's runtime class. Leave it empty where that runtime is the node's default, and on AMD nodes.
 runtimeClassName: ""
+# Under DRA: a device class whose devices the Pod claims with admin access, which takes them from nobody.
+adminClaim: ""
 
 # Folders on the node. The sampling profile uses none.
 hostPaths:
@@ -34,7 +37,7 @@ resources: {}
 # With neither of these, it runs on every node.
 nodeSelector: {}
 affinity: {}
-# A node that was tainted for a bad GPU still has to be watched.
+# A node that was tainted for a bad GPU still has to be watched. Our own taint is always tolerated.
 tolerations:
   - operator: Exists
 priorityClassName: ""

@@ -1,4 +1,4 @@
-# Beside AMD's GPU Operator. See docs/amd-operator.md.
+# Beside AMD's GPU Operator. See docs/kubernetes.md.
 profile: rocm
 
 nodeSelector:

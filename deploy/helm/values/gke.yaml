@@ -1,4 +1,4 @@
-# On GKE Standard, with the NVIDIA driver that GKE installs. See docs/gke.md.
+# On GKE Standard, with the NVIDIA driver that GKE installs. See docs/kubernetes.md.
 profile: nvidia
 
 affinity:

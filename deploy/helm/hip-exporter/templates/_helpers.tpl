@@ -15,9 +15,13 @@ labels:
   {{- merge (include "hip-exporter.selector" .root | fromYaml) (.labels | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
+{{- define "hip-exporter.profile" -}}
+{{- required "Set profile to rocm or nvidia, which probe the GPUs, or to sampling, which only reads them." .Values.profile }}
+{{- end }}
+
 {{/* Takes root and key. Gives the profile's value under that key, with the user's merged over it. */}}
 {{- define "hip-exporter.overProfile" -}}
-{{- $profile := get (.root.Files.Get "files/profiles.yaml" | fromYaml) .root.Values.profile }}
+{{- $profile := get (.root.Files.Get "files/profiles.yaml" | fromYaml) (include "hip-exporter.profile" .root) }}
 {{- mergeOverwrite (get $profile .key) (get .root.Values .key | default dict | deepCopy) | toYaml }}
 {{- end }}
 
@@ -44,4 +48,52 @@ labels:
 
 {{- define "hip-exporter.nodeCondition" -}}
 {{- include "hip-exporter.withdraw" (dict "root" . "key" "node_condition" "usual" "GPUUnhealthy") }}
+{{- end }}
+
+{{- define "hip-exporter.taint" -}}
+{{- include "hip-exporter.withdraw" (dict "root" . "key" "taint" "usual" "hip-exporter/gpu-failed") }}
+{{- end }}
+
+{{- define "hip-exporter.deviceTaint" -}}
+{{- include "hip-exporter.withdraw" (dict "root" . "key" "device_taint" "usual" "hip-exporter/gpu-failed") }}
+{{- end }}
+
+{{/*
+The keys of the taints that are on, and of those that were on while some node is still withdrawn.
+So the Pods keep the rights and tolerations that they need to remove a taint that has been turned off.
+*/}}
+{{- define "hip-exporter.taintKeys" -}}
+{{- $keys := list (include "hip-exporter.taint" .) (include "hip-exporter.deviceTaint" .) }}
+{{- $account := lookup "v1" "ServiceAccount" .Release.Namespace (include "hip-exporter.name" .) }}
+{{- with without (dig "metadata" "annotations" "hip-exporter/taint-keys" "" $account | splitList " " | compact) (first $keys) (last $keys) }}
+{{- $earlier := . }}
+{{- range (lookup "v1" "Node" "" "").items }}
+{{- if eq (dig "metadata" "labels" "hip-exporter/withdrawn" "" .) "true" }}{{ $keys = concat $keys $earlier }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $keys | compact | uniq | join " " }}
+{{- end }}
+
+{{/* Which nodes get a Pod. */}}
+{{- define "hip-exporter.placement" -}}
+{{- /* null takes back a label that an earlier values file has set. */}}
+{{- $selector := dict }}
+{{- range $label, $value := .Values.nodeSelector }}
+{{- if kindIs "string" $value }}{{ $_ := set $selector $label $value }}{{ end }}
+{{- end }}
+{{- /* Only our Pod can take our taint away. */}}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- range include "hip-exporter.taintKeys" . | splitList " " | compact }}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule") }}
+{{- end }}
+{{- $placement := dict }}
+{{- range $key, $value := merge (dict "nodeSelector" $selector "tolerations" $tolerations) (pick .Values "priorityClassName" "imagePullSecrets" "affinity") }}
+{{- if $value }}{{ $_ := set $placement $key $value }}{{ end }}
+{{- end }}
+{{- with $placement }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{- define "hip-exporter.image" -}}
+{{- $repository := required "Set image.repository to where you pushed the image: none is published." .Values.image.repository -}}
+{{- printf "%s:%s" $repository (.Values.image.tag | default (printf "%s-%s" .Chart.AppVersion (include "hip-exporter.profile" .))) }}
 {{- end }}

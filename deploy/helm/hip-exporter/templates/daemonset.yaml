@@ -1,14 +1,7 @@
-{{- $probing := ne .Values.profile "sampling" -}}
-{{- $repository := required "Set image.repository to where you pushed the image: none is published." .Values.image.repository -}}
-{{- $image := printf "%s:%s" $repository (.Values.image.tag | default (printf "%s-%s" .Chart.AppVersion .Values.profile)) -}}
+{{- $probing := ne (include "hip-exporter.profile" .) "sampling" -}}
+{{- $image := include "hip-exporter.image" . -}}
 {{- $amdSocket := include "hip-exporter.amdSocket" . -}}
-{{- $nodeCondition := include "hip-exporter.nodeCondition" . -}}
-{{- if and $amdSocket (ne .Values.profile "rocm") -}}
-{{- fail "config.withdraw.amd_socket needs profile=rocm, which may write to the node's folder for it." -}}
-{{- end -}}
-{{- if and $amdSocket (not (isAbs $amdSocket)) -}}
-{{- fail "Give config.withdraw.amd_socket an absolute path, or true." -}}
-{{- end -}}
+{{- $hasToken := or (include "hip-exporter.nodeCondition" .) (include "hip-exporter.taintKeys" .) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -27,24 +20,19 @@ spec:
       annotations:
         {{- merge (dict "checksum/config" (include "hip-exporter.config" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      {{- if $nodeCondition }}
+      {{- if $hasToken }}
       serviceAccountName: {{ include "hip-exporter.name" . }}
       {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      {{- /* null takes back a label that an earlier values file has set. */}}
-      {{- $selector := dict }}
-      {{- range $label, $value := .Values.nodeSelector }}
-      {{- if kindIs "string" $value }}{{ $_ := set $selector $label $value }}{{ end }}
+      {{- include "hip-exporter.placement" . | nindent 6 }}
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
       {{- end }}
-      {{- with $selector }}
-      nodeSelector: {{ toJson . }}
-      {{- end }}
-      {{- range $key := list "runtimeClassName" "priorityClassName" "imagePullSecrets" "affinity" "tolerations" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
+      {{- if .Values.adminClaim }}
+      resourceClaims:
+        - {name: gpus, resourceClaimTemplateName: {{ include "hip-exporter.name" . }}}
       {{- end }}
       {{- if $probing }}
       hostPID: true
@@ -90,8 +78,7 @@ spec:
         - name: hip-exporter
           image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args:
-            - --config.file=/etc/hip-exporter/config/config.yaml
+          args: [serve]
           env:
             - {name: HIP_EXPORTER_CONFIG_FILE, value: /etc/hip-exporter/config/config.yaml}
             - {name: RUNTIME_DIRECTORY, value: /run/hip-exporter}
@@ -101,7 +88,7 @@ spec:
             {{- if eq .Values.profile "nvidia" }}
             - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
             {{- end }}
-            {{- if $nodeCondition }}
+            {{- if $hasToken }}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             {{- end }}
             {{- with .Values.extraEnv }}
@@ -125,6 +112,9 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- include "hip-exporter.overProfile" (dict "root" . "key" "resources") | nindent 12 }}
+            {{- if .Values.adminClaim }}
+            claims: [{name: gpus}]
+            {{- end }}
           {{- /* Its default is under /dev, which may be the node's. */}}
           terminationMessagePath: /tmp/termination-log
           terminationMessagePolicy: FallbackToLogsOnError
@@ -165,7 +155,7 @@ spec:
             {{- with $amdSocket }}
             - {name: amd-socket, mountPath: {{ dir . | quote }}}
             {{- end }}
-            {{- if $nodeCondition }}
+            {{- if $hasToken }}
             - {name: service-account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
@@ -210,7 +200,7 @@ spec:
         - name: amd-socket
           hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- if $nodeCondition }}
+        {{- if $hasToken }}
         {{- /* Mounted by name, so that no extra container gets the token. */}}
         - name: service-account
           projected:
