@@ -130,6 +130,14 @@ groups:
           - A wrong answer means a faulty core or faulty memory, which `status` names.
           - If the machine should have GPUs, set `gpus.expected`, and find out why the PCI bus shows none.
 
+      # Each card that has failed, with its node. A card that is taken out is `missing`, and that is no fault of its own.
+      - record: serial:hip_failed:info
+        expr: |
+          group by (instance, serial) (
+            gpu:hip_serial:info and on (instance, gpu)
+              gpu:hip_finding:failed{drill="", rule!~"missing|driver_not_bound|fabric_down"}
+          )
+
   - name: hip-exporter.exporter
     rules:
       # A node that was wholly paused when it went away is in maintenance, and gets an hour.
@@ -222,11 +230,11 @@ groups:
           | `method` | Look at |
           |---|---|
           | `amd_socket` | Whether AMD's own exporter still runs on the node and holds the socket, and whether the socket's folder is mounted |
-          | `node_condition` | Whether the API server answers, whether the Pod has its rights, and whether another program has set the same condition |
+          | `node_condition`, `taint`, `device_taint` | Whether the API server answers, whether the Pod has its rights, and whether another program has set the same condition |
 
-      # A dry run holds a GPU back on purpose, and the wait for the other GPUs' probes ends by itself.
+      # A dry run holds a GPU back on purpose.
       - alert: HipGpuNotWithdrawn
-        expr: hip_gpu_withdrawal_held{reason=~"undelivered|software_suspected"}
+        expr: hip_gpu_withdrawal_held{reason=~"undelivered|software_suspected|max_share"}
         for: 15m
         severity: ticket
         summary: "{gpu} has failed, and may still get new Pods: {{ $labels.reason }}."
@@ -237,7 +245,8 @@ groups:
           | `reason` | What it means | What to do |
           |---|---|---|
           | `undelivered` | No method of withdrawal works for this GPU. AMD's socket, for example, cannot withdraw an NVIDIA GPU. | Cordon the node by hand. Then go on as for [HipWithdrawalDown](#hipwithdrawaldown). |
-          | `software_suspected` | [All of the node's GPUs fail alike](withdrawal.md#when-every-gpu-fails-alike), so the software is the likelier cause. | Look for a new driver, runtime or image, and roll it back. If nothing has changed, cordon the node by hand. |
+          | `software_suspected` | [The driver, runtime or exporter is new here](withdrawal.md#new-software), so the software is the likelier cause. | Look for a new driver, runtime or image, and roll it back. If nothing has changed, cordon the node by hand. |
+          | `max_share` | [So many nodes are withdrawn](withdrawal.md#the-brake) that no more may be. | `kubectl get nodes -l hip-exporter/withdrawn=true` lists them. Find what they share. |
 
   # These read every GPU's series, and what they watch moves by the hour.
   - name: hip-exporter.trends
@@ -261,6 +270,55 @@ groups:
 
           One more now and then is routine, and putting in a used card can raise this alert once. But a card has only so many spares.
           Plan to replace one whose count rises day after day.
+
+      # An exporter remembers only its own node's cards. A serial that several nodes show at once names no one card.
+      - alert: HipGpuFailedElsewhere
+        expr: |
+          (gpu:hip_serial:info and on (instance, gpu) hip_gpu_up == 1)
+            and on (serial) last_over_time(serial:hip_failed:info[30d])
+            unless on (instance, serial) last_over_time(serial:hip_failed:info[30d])
+            unless on (serial) count by (serial) (
+              group by (instance, serial) (gpu:hip_serial:info and on (instance, gpu) hip_gpu_up == 1)
+            ) > 1
+        for: 10m
+        severity: ticket
+        summary: >-
+          {gpu} is a card that failed on
+          {{ with printf "last_over_time(serial:hip_failed:info{serial=%q}[30d])" $labels.serial | query }}{{ . | first | label "instance" }}{{ end }}.
+        runbook: |
+          This card failed on another node within 30 days, or as much of that as Prometheus keeps. Its faults are stored on
+          that node, so here it may be `ok`. In a cloud, a new machine may have been given the same card.
+
+          1. On the other node, if it is still there, run `hip-exporter report SERIAL` to see what was found.
+          2. Here, once the GPU is idle, run `hip-exporter check --level deep --gpu ADDRESS`.
+          3. Return a card that gave wrong answers, even if that passes. If it was repaired, silence this alert by `serial`.
+
+      # A card that has never passed gets its week from when this Prometheus first saw it here with probes on.
+      # A GPU that has failed, or cannot be probed, has an alert that says more.
+      - alert: HipGpuNotProved
+        expr: |
+          (
+            time() - hip_gpu_last_proved_timestamp_seconds > 7 * 86400
+            or on (instance, gpu) (
+              hip_gpu_up unless on (instance, gpu) hip_gpu_last_proved_timestamp_seconds
+              and on (instance, gpu) (hip_gpu_info and on (instance, gpu, uuid, serial) last_over_time(hip_gpu_info[1h] offset 7d))
+              and on (instance) last_over_time(hip_exporter_probes_enabled[1h] offset 7d) == 1
+            )
+          )
+            and on (instance) hip_exporter_probes_enabled == 1
+            unless on (instance, gpu) (hip_gpu_paused == 1 or hip_gpu_up{gpu="cpu"})
+            unless on (instance, gpu) gpu:hip_finding:failed{drill=""}
+            unless on (instance, gpu) hip_probe_blocked{reason=~"no_runtime|no_permission|unsupported"}
+        for: 30m
+        severity: ticket
+        summary: "{gpu} has passed no probe for a week."
+        runbook: |
+          Nothing has shown for a week that this GPU computes correctly. It has no known fault. `hip-exporter status` says why
+          its probes wait: most often a job has held it all that time.
+
+          - Set `probe.when: steady`, which [probes beside a job](scheduling.md) within a budget.
+          - Or run `hip-exporter check` between jobs, as the [Slurm epilog](slurm.md) does.
+          - If this node should only be sampled, set `probe.when: never`, which ends the alert.
 
       # Each rate measured in the last day, labelled with what makes two GPUs peers.
       # topk leaves one info series a GPU, even while an old and a new one overlap.
@@ -324,6 +382,49 @@ groups:
               "workload", "$1", "workload", "(.+?)-[0-9]{1,5}(-[b-df-hj-np-tv-xz24-9]{5})?")
           )
           * on (instance, gpu) group_left (model) topk by (instance, gpu) (1, hip_gpu_info)
+
+      # The GPUs that have waited for nearly all of five minutes, and still do.
+      - record: gpu:hip_workload_waiting:info
+        expr: |
+          gpu:hip_workload:info and on (instance, gpu) (hip_gpu_waiting == 1 and avg_over_time(hip_gpu_waiting[5m]) >= 0.9)
+
+      # How many GPUs wait in each workload of two or more in which most do.
+      # Half is enough where some are idle, as when one of two nodes is.
+      - record: workload:hip_stalled_gpus:count
+        expr: |
+          count by (cluster, workload) (gpu:hip_workload_waiting:info)
+            > count by (cluster, workload) (gpu:hip_workload:info) / 2
+          or
+          count by (cluster, workload) (gpu:hip_workload_waiting:info)
+            == count by (cluster, workload) (gpu:hip_workload:info) / 2
+            and on (cluster, workload) (gpu:hip_workload:info and on (instance, gpu) hip_gpu_busy_ratio < 0.1)
+
+      - record: gpu:hip_workload_differs:info
+        expr: |
+          gpu:hip_workload:info and on (cluster, workload) workload:hip_stalled_gpus:count
+            unless on (instance, gpu) avg_over_time(hip_gpu_waiting[5m]) >= 0.5
+
+      # Ranks also wait for a checkpoint or a compile, so the wait must last over six minutes.
+      # That is still before the ten after which PyTorch ends the job. A GPU whose node is gone is in no workload.
+      - alert: HipJobStalled
+        expr: |
+          workload:hip_stalled_gpus:count
+            and on (cluster, workload) count by (cluster, workload) (gpu:hip_workload:info) > 1
+        for: 2m
+        severity: ticket
+        summary: >-
+          {{ $labels.workload }} has stalled, with {{ $value }} GPUs waiting.
+          {{ with printf "gpu:hip_workload_differs:info{cluster=%q, workload=%q}" $labels.cluster $labels.workload | query -}}
+          These differ:{{ range $place, $one := sortByLabel "instance" . }}{{ if lt $place 8 }} {{ label "instance" $one }} {{ label "gpu" $one }};{{ end }}{{ end }} {{ len . }} in all.
+          {{- else }}None that reports differs.{{ end }}
+        runbook: |
+          For over six minutes, most GPUs of the job in the label `workload` have been fully busy and have done no work. They
+          spin in a collective, waiting for a rank. **The GPUs that wait are not at fault.** The summary names those that differ.
+
+          1. Run `hip-exporter job ID --prometheus URL`, which [ranks the suspects](jobs.md).
+          2. Ask the job's owner whether a checkpoint or a compile can take this long. If not, have them take a stack trace
+             of the rank that differs, and restart the job without its node.
+          3. If none differs, look for a node that is down, and then at the network.
 
       # Only busy GPUs are compared, because an idle rank lowers its clock.
       - record: gpu:hip_workload_clock_hertz:avg10m
@@ -395,3 +496,66 @@ groups:
           | It draws the same power, and does the same work. | The chip. Once it is idle, run `hip-exporter check --level standard --gpu ADDRESS`. |
 
           Tell the job's owner, who may want to restart from a checkpoint without this node. The alert ends with the job.
+
+  # The week's figures. Each is a count of GPUs at one minute, so its sum over a span, over 60, is GPU-hours.
+  - name: hip-exporter.week
+    interval: 1m
+    rules:
+      # Each GPU that is out of service, with one cause in `rule`: the first fault of its outage, which then stays.
+      # An outage lasts until the GPU is proved. A silent node is the cause only until a fault is known.
+      - record: gpu:hip_outage:info
+        expr: |
+          (
+            gpu:hip_outage:info{rule!~"exporter_down|awaiting_proof"} and on (instance, gpu) (
+              gpu:hip_finding:active{severity=~"page|drain", drill=""}
+              or hip_gpu_health_finding{rule="awaiting_proof"}
+            )
+            or (gpu:hip_outage:info{rule!="exporter_down"} unless on (instance) hip_gpus_detected)
+              and on (instance) up{job="hip-exporter"}
+          )
+          or on (instance, gpu) topk by (instance, gpu) (
+            1, group without (severity, drill) (gpu:hip_finding:active{severity=~"page|drain", drill=""})
+          )
+          or on (instance, gpu) hip_gpu_health_finding{rule="awaiting_proof", gpu!="cpu"}
+          or on (instance, gpu) label_replace(
+            group without (rule) (gpu:hip_outage:info or on (instance, gpu) last_over_time(hip_gpu_up{gpu!="cpu"}[5m]))
+              and on (instance) up{job="hip-exporter"} == 0,
+            "rule", "exporter_down", "", "")
+
+      - record: serial:hip_outage:count
+        expr: |
+          count by (cluster, serial) (gpu:hip_serial:info and on (instance, gpu) gpu:hip_outage:info{rule!="exporter_down"})
+
+      - record: rule:hip_outage:count
+        expr: count by (cluster, rule) (gpu:hip_outage:info)
+
+      - record: cluster:hip_gpus:count
+        expr: count by (cluster) (gpu:hip_outage:info or on (instance, gpu) hip_gpu_up{gpu!="cpu"})
+
+      - record: cluster:hip_availability:ratio
+        expr: 1 - (sum by (cluster) (rule:hip_outage:count) or 0 * cluster:hip_gpus:count) / cluster:hip_gpus:count
+
+      # A GPU that several owners share counts whole for each.
+      - record: owner:hip_gpus_allocated:count
+        expr: |
+          count by (cluster, namespace, account) (
+            group by (cluster, instance, gpu, namespace, account) (
+              hip_gpu_pod_info or label_replace(hip_gpu_slurm_job_info, "account", "unknown", "account", "")
+            )
+          )
+
+      - record: owner:hip_gpus_idle:count
+        expr: |
+          count by (cluster, namespace, account) (
+            group by (cluster, instance, gpu, namespace, account) (
+              hip_gpu_pod_info or label_replace(hip_gpu_slurm_job_info, "account", "unknown", "account", "")
+            )
+            and on (instance, gpu) hip_gpu_busy_ratio < 0.1
+          )
+
+      - record: model:hip_versions:count
+        expr: |
+          count by (cluster, model, driver_version, vbios_version) (
+            topk by (instance, gpu) (1, hip_gpu_version_info{gpu!="cpu"})
+              * on (instance, gpu) group_left (model) topk by (instance, gpu) (1, hip_gpu_info)
+          )

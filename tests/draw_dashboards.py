@@ -34,6 +34,7 @@ PICTURES = {
     },
     "job": ("job", {"job": "77"}, False),
     "job-pods": ("job", {}, False),
+    "week": ("week", {}, False),
     "job-unknown": ("job", {"job": "1"}, False),
 }
 

@@ -382,6 +382,13 @@ groups:
           summary: '{{ $labels.instance }} has no GPU, and its CPU fails the checks: {{ $labels.rule }}.'
           runbook_url: docs/runbook.md#hipcpudevicefault
 
+      - record: serial:hip_failed:info
+        expr: |-
+          group by (instance, serial) (
+            gpu:hip_serial:info and on (instance, gpu)
+              gpu:hip_finding:failed{drill="", rule!~"missing|driver_not_bound|fabric_down"}
+          )
+
   - name: hip-exporter.exporter
     rules:
       - record: instance:hip_exporter:down
@@ -453,7 +460,7 @@ groups:
           runbook_url: docs/runbook.md#hipwithdrawaldown
 
       - alert: HipGpuNotWithdrawn
-        expr: hip_gpu_withdrawal_held{reason=~"undelivered|software_suspected"}
+        expr: hip_gpu_withdrawal_held{reason=~"undelivered|software_suspected|max_share"}
         for: 15m
         labels:
           severity: ticket
@@ -479,6 +486,44 @@ groups:
         annotations:
           summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} has {{ $value }} more bad pages or remapped rows.
           runbook_url: docs/runbook.md#hipgpubadpagesgrowing
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+      - alert: HipGpuFailedElsewhere
+        expr: |-
+          (gpu:hip_serial:info and on (instance, gpu) hip_gpu_up == 1)
+            and on (serial) last_over_time(serial:hip_failed:info[30d])
+            unless on (instance, serial) last_over_time(serial:hip_failed:info[30d])
+            unless on (serial) count by (serial) (
+              group by (instance, serial) (gpu:hip_serial:info and on (instance, gpu) hip_gpu_up == 1)
+            ) > 1
+        for: 10m
+        labels:
+          severity: ticket
+        annotations:
+          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} is a card that failed on {{ with printf "last_over_time(serial:hip_failed:info{serial=%q}[30d])" $labels.serial | query }}{{ . | first | label "instance" }}{{ end }}.
+          runbook_url: docs/runbook.md#hipgpufailedelsewhere
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+      - alert: HipGpuNotProved
+        expr: |-
+          (
+            time() - hip_gpu_last_proved_timestamp_seconds > 7 * 86400
+            or on (instance, gpu) (
+              hip_gpu_up unless on (instance, gpu) hip_gpu_last_proved_timestamp_seconds
+              and on (instance, gpu) (hip_gpu_info and on (instance, gpu, uuid, serial) last_over_time(hip_gpu_info[1h] offset 7d))
+              and on (instance) last_over_time(hip_exporter_probes_enabled[1h] offset 7d) == 1
+            )
+          )
+            and on (instance) hip_exporter_probes_enabled == 1
+            unless on (instance, gpu) (hip_gpu_paused == 1 or hip_gpu_up{gpu="cpu"})
+            unless on (instance, gpu) gpu:hip_finding:failed{drill=""}
+            unless on (instance, gpu) hip_probe_blocked{reason=~"no_runtime|no_permission|unsupported"}
+        for: 30m
+        labels:
+          severity: ticket
+        annotations:
+          summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} has passed no probe for a week.
+          runbook_url: docs/runbook.md#hipgpunotproved
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
       - record: gpu:hip_probe_rate:fresh
@@ -528,6 +573,34 @@ groups:
               "workload", "$1", "workload", "(.+?)-[0-9]{1,5}(-[b-df-hj-np-tv-xz24-9]{5})?")
           )
           * on (instance, gpu) group_left (model) topk by (instance, gpu) (1, hip_gpu_info)
+
+      - record: gpu:hip_workload_waiting:info
+        expr: gpu:hip_workload:info and on (instance, gpu) (hip_gpu_waiting == 1 and avg_over_time(hip_gpu_waiting[5m]) >= 0.9)
+
+      - record: workload:hip_stalled_gpus:count
+        expr: |-
+          count by (cluster, workload) (gpu:hip_workload_waiting:info)
+            > count by (cluster, workload) (gpu:hip_workload:info) / 2
+          or
+          count by (cluster, workload) (gpu:hip_workload_waiting:info)
+            == count by (cluster, workload) (gpu:hip_workload:info) / 2
+            and on (cluster, workload) (gpu:hip_workload:info and on (instance, gpu) hip_gpu_busy_ratio < 0.1)
+
+      - record: gpu:hip_workload_differs:info
+        expr: |-
+          gpu:hip_workload:info and on (cluster, workload) workload:hip_stalled_gpus:count
+            unless on (instance, gpu) avg_over_time(hip_gpu_waiting[5m]) >= 0.5
+
+      - alert: HipJobStalled
+        expr: |-
+          workload:hip_stalled_gpus:count
+            and on (cluster, workload) count by (cluster, workload) (gpu:hip_workload:info) > 1
+        for: 2m
+        labels:
+          severity: ticket
+        annotations:
+          summary: '{{ $labels.workload }} has stalled, with {{ $value }} GPUs waiting. {{ with printf "gpu:hip_workload_differs:info{cluster=%q, workload=%q}" $labels.cluster $labels.workload | query -}} These differ:{{ range $place, $one := sortByLabel "instance" . }}{{ if lt $place 8 }} {{ label "instance" $one }} {{ label "gpu" $one }};{{ end }}{{ end }} {{ len . }} in all. {{- else }}None that reports differs.{{ end }}'
+          runbook_url: docs/runbook.md#hipjobstalled
 
       - record: gpu:hip_workload_clock_hertz:avg10m
         expr: |-
@@ -581,3 +654,61 @@ groups:
           summary: GPU {{ $labels.gpu }} on {{ $labels.instance }} runs at {{ $value | humanizePercentage }} of the clock of its peers in {{ $labels.workload }}.
           runbook_url: docs/runbook.md#hipgpujobstraggler
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+  - name: hip-exporter.week
+    interval: 1m
+    rules:
+      - record: gpu:hip_outage:info
+        expr: |-
+          (
+            gpu:hip_outage:info{rule!~"exporter_down|awaiting_proof"} and on (instance, gpu) (
+              gpu:hip_finding:active{severity=~"page|drain", drill=""}
+              or hip_gpu_health_finding{rule="awaiting_proof"}
+            )
+            or (gpu:hip_outage:info{rule!="exporter_down"} unless on (instance) hip_gpus_detected)
+              and on (instance) up{job="hip-exporter"}
+          )
+          or on (instance, gpu) topk by (instance, gpu) (
+            1, group without (severity, drill) (gpu:hip_finding:active{severity=~"page|drain", drill=""})
+          )
+          or on (instance, gpu) hip_gpu_health_finding{rule="awaiting_proof", gpu!="cpu"}
+          or on (instance, gpu) label_replace(
+            group without (rule) (gpu:hip_outage:info or on (instance, gpu) last_over_time(hip_gpu_up{gpu!="cpu"}[5m]))
+              and on (instance) up{job="hip-exporter"} == 0,
+            "rule", "exporter_down", "", "")
+
+      - record: serial:hip_outage:count
+        expr: count by (cluster, serial) (gpu:hip_serial:info and on (instance, gpu) gpu:hip_outage:info{rule!="exporter_down"})
+
+      - record: rule:hip_outage:count
+        expr: count by (cluster, rule) (gpu:hip_outage:info)
+
+      - record: cluster:hip_gpus:count
+        expr: count by (cluster) (gpu:hip_outage:info or on (instance, gpu) hip_gpu_up{gpu!="cpu"})
+
+      - record: cluster:hip_availability:ratio
+        expr: 1 - (sum by (cluster) (rule:hip_outage:count) or 0 * cluster:hip_gpus:count) / cluster:hip_gpus:count
+
+      - record: owner:hip_gpus_allocated:count
+        expr: |-
+          count by (cluster, namespace, account) (
+            group by (cluster, instance, gpu, namespace, account) (
+              hip_gpu_pod_info or label_replace(hip_gpu_slurm_job_info, "account", "unknown", "account", "")
+            )
+          )
+
+      - record: owner:hip_gpus_idle:count
+        expr: |-
+          count by (cluster, namespace, account) (
+            group by (cluster, instance, gpu, namespace, account) (
+              hip_gpu_pod_info or label_replace(hip_gpu_slurm_job_info, "account", "unknown", "account", "")
+            )
+            and on (instance, gpu) hip_gpu_busy_ratio < 0.1
+          )
+
+      - record: model:hip_versions:count
+        expr: |-
+          count by (cluster, model, driver_version, vbios_version) (
+            topk by (instance, gpu) (1, hip_gpu_version_info{gpu!="cpu"})
+              * on (instance, gpu) group_left (model) topk by (instance, gpu) (1, hip_gpu_info)
+          )

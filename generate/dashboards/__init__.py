@@ -5,7 +5,7 @@ import json
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from generate.dashboards import fleet, job, node
+from generate.dashboards import fleet, job, node, week
 
 
 def render(board: Dashboard) -> str:
@@ -22,5 +22,5 @@ def render(board: Dashboard) -> str:
 
 
 def files() -> dict[str, str]:
-    boards = {"fleet": fleet.build(), "node": node.build(), "job": job.build()}
+    boards = {"fleet": fleet.build(), "node": node.build(), "job": job.build(), "week": week.build()}
     return {f"deploy/grafana/dashboards/{name}.json": render(board) for name, board in boards.items()}

@@ -10,7 +10,8 @@ from generate.dashboards.panels import DATA_SOURCE, Panel
 FLEET_UID = "hip-exporter-fleet"
 NODE_UID = "hip-exporter-node"
 JOB_UID = "hip-exporter-job"
-_TITLES = {FLEET_UID: "GPU fleet", NODE_UID: "GPU node", JOB_UID: "GPU job"}
+WEEK_UID = "hip-exporter-week"
+_TITLES = {FLEET_UID: "GPU fleet", NODE_UID: "GPU node", JOB_UID: "GPU job", WEEK_UID: "GPU week"}
 
 Rows = Mapping[str, Sequence[Panel]]
 

@@ -17,9 +17,17 @@ _SILENCES = {
     "not_scraped": "No exporter is scraped",
     "no_such_job": "No such job in this range",
 }
+# What a job's table shows beside findings.
+_SIGNS = {
+    "job_stalled": "Most of its GPUs waited",
+    "did_not_wait": "Did not wait with the others",
+    "driver_event": "Xid or driver event",
+    "slow_in_job": "Slower than its peers",
+}
 REASONS = value_names(
     {name: (rule.title, None) for name, rule in RULES.items()}
     | {silence: (reason, "red") for silence, reason in _SILENCES.items()}
+    | {sign: (reason, None) for sign, reason in _SIGNS.items()}
 )
 
 # The age of a probe that never ran is counted from 1970.

@@ -5,7 +5,10 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, TextBoxVariable
 from generate.dashboards.frame import JOB_UID, any_of, frame, label_variable
 from generate.dashboards.health import MEDIAN_COLOURS, REASONS, as_finding
 from generate.dashboards.panels import Panel, counts, graph, number
-from generate.dashboards.tables import ROWS, listing
+from generate.dashboards.tables import HEIGHT, ROWS, listing
+from hip_exporter.health.rules import RULES
+from hip_exporter.jobs.history import AFTERMATH_SECONDS, IDLE_BELOW
+from hip_exporter.jobs.suspects import CLEAN_UP_XID
 
 NODES = 'instance=~"$nodes"'
 WHERE = {"instance": "Node", "gpu": "GPU"}
@@ -44,17 +47,60 @@ POWER = f"sum{_while_held('hip_gpu_power_watts')}"
 CLOCK = _while_held("hip_gpu_clock_hertz", 'domain="core"')
 
 
+def _lately_held(expression: str, seconds: int) -> str:
+    return f"(({expression}) and on (instance, gpu) last_over_time({HELD}[{seconds}s]))"
+
+
+def _events() -> str:
+    """The rise of each Xid and amdgpu event, named in `event`. One that kills a job shows after its end."""
+    xids = f'increase(hip_gpu_xid_errors_total{{{NODES}, code!="{CLEAN_UP_XID}"}}[2m]) > 0'
+    events = f"increase(hip_gpu_driver_events_total{{{NODES}}}[2m]) > 0"
+    named = (
+        f'label_replace({xids}, "event", "Xid $1", "code", "(.+)") or '
+        f'label_replace({events}, "event", "$1", "kind", "(.+)")'
+    )
+    return _lately_held(named, 120)
+
+
+def _suspects() -> str:
+    """What `hip-exporter job` weighs, with a row for each GPU and reason."""
+    real = f'hip_gpu_health_finding{{{NODES}, drill=""}}'
+    of_probes = "|".join(name for name, rule in RULES.items() if rule.of_probe)
+    lingering = (
+        f'{real[:-1]}, rule=~"{of_probes}"}} or {real} and hip_gpu_health_finding_failed{{{NODES}}} == 1'
+    )
+    # A node that goes silent takes the job's series with it, so this looks a little way back.
+    up = f'up{{job="hip-exporter", {NODES}}}'
+    silent = f"{up} == 0 and on (instance) last_over_time({HELD}[5m])"
+    gone = f"last_over_time({HELD}[3m]) unless on (instance) last_over_time({up}[2m])"
+    waiting, share = _while_held("hip_gpu_waiting"), f"avg_over_time(hip_gpu_waiting{{{NODES}}}[6m])"
+    gpus = f"group by (instance, gpu) ({HELD})"
+    long_waiting = f"{waiting} == 1 and {share} >= 0.9"
+    stalled = f"(count({long_waiting}) >= (count({gpus}) > 1) / 2)"
+    signs = {
+        "exporter_down": f"({silent}) or group by (instance) ({gone})",
+        "job_stalled": stalled,
+        "did_not_wait": f"({gpus} unless on (instance, gpu) {share} >= 0.5) and on () {stalled}",
+        "driver_event": f"group by (instance, gpu) ({_events()})",
+        "slow_in_job": _while_held("ALERTS", 'alertname="HipGpuJobStraggler"'),
+    }
+    rows = (
+        _lately_held(real, 60),
+        _lately_held(lingering, AFTERMATH_SECONDS),
+        *(as_finding(sign, name) for name, sign in signs.items()),
+    )
+    return _over_range("max", " or ".join(f"group by (instance, gpu, rule) ({row})" for row in rows))
+
+
 def _summary() -> list[Panel]:
     ever_held = f"last_over_time({HELD}[$__range])"
     tensor = _while_held("hip_gpu_activity_ratio", 'resource="tensor"')
     kilowatt_hours = f"{_over_range('avg', f'{POWER} or vector(0)')} * $__range_s / 3.6e6 > 0"
     busy_clock = _over_range("avg", f"{CLOCK} and on (instance, gpu) hip_gpu_busy_ratio{{{NODES}}} >= 0.9")
-    # A node that goes silent takes the job's series with it, so this looks a little way back.
-    silent = f'up{{job="hip-exporter", {NODES}}} == 0 and on (instance) last_over_time({HELD}[5m])'
-    found = _over_range(
-        "max",
-        _while_held("hip_gpu_health_finding", 'drill=""') + " or " + as_finding(silent, "exporter_down"),
-    )
+    resting = {
+        "waiting": f"sum{_while_held('hip_gpu_waiting')}",
+        "idle": f"sum({_while_held('hip_gpu_busy_ratio')} < bool {IDLE_BELOW})",
+    }
     return [
         number("GPUs", "GPUs that it held in this range.", f"count(group by (instance, gpu) ({ever_held}))"),
         number("Nodes", "Nodes that it ran on in this range.", f"count(group by (instance) ({ever_held}))"),
@@ -79,11 +125,19 @@ def _summary() -> list[Panel]:
         ),
         listing(
             "Findings while it ran",
-            "Each finding on a GPU while the job held it. A wrong answer casts doubt on its results.",
-            f"{found} or {as_finding(f'absent({ever_held})', 'no_such_job')}",
+            "Each finding, stall, Xid and silent node, and what probes found up to 10 minutes after the job. "
+            "`hip-exporter job` ranks them.",
+            f"{_suspects()} or {as_finding(f'absent({ever_held})', 'no_such_job')}",
             {**WHERE, "rule": "Why"},
             names={"rule": REASONS},
-            empty="No findings",
+            empty="None seen in this range",
+        ),
+        listing(
+            "Xids and driver events",
+            "Those on a GPU while the job held it. One on every GPU points at the job's own code.",
+            f"topk({MOST_ROWS}, {_over_range('max', _events())})",
+            {**WHERE, "event": "Event"},
+            empty="None reported",
         ),
         listing(
             "Slowest GPUs",
@@ -94,7 +148,26 @@ def _summary() -> list[Panel]:
             colours=MEDIAN_COLOURS,
             order=["Of median"],
             empty="None of its GPUs was 90% busy",
-        ).decimals(0),
+        )
+        .decimals(0)
+        .span(8),
+        listing(
+            "Least busy GPUs",
+            "Each GPU's mean busy time while the job held it. In a stall, the others spin and look busy.",
+            f"bottomk({ROWS}, {_over_range('avg', _while_held('hip_gpu_busy_ratio'))})",
+            {**WHERE, "Value": "Busy"},
+            unit="percentunit",
+            order=["Busy"],
+            empty="No readings",
+        )
+        .decimals(0)
+        .span(8),
+        counts(
+            "GPUs waiting or idle",
+            "A waiting GPU is fully busy and does no work. When most wait, suspect those that do not.",
+            resting,
+            empty="None reported",
+        ).height(HEIGHT),
     ]
 
 
@@ -165,7 +238,7 @@ def _others() -> list[Panel]:
 
 
 def build() -> Dashboard:
-    rows = {"Summary": _summary(), "Over time": _over_time(), "Choose another": _others()}
+    rows = {"Summary": _summary(), "Over time": _over_time()}
     # A site has too many job IDs for a menu.
     job = TextBoxVariable("job").label("Slurm job").description("A job's ID. Leave it empty to choose pods.")
     pods = label_variable("pod", "Pods", 'label_values(hip_gpu_pod_info{namespace="$namespace"}, pod)')
@@ -174,7 +247,7 @@ def build() -> Dashboard:
         label_variable("nodes", "Nodes", f"label_values({_chosen('info')}, instance)"), pattern=False
     )
     return (
-        frame(JOB_UID, rows, {"Its GPUs, with their serials": _gpus()})
+        frame(JOB_UID, rows, {"Its GPUs, with their serials": _gpus(), "Choose another": _others()})
         .with_variable(job.default_value(""))
         .with_variable(label_variable("namespace", "Namespace", "label_values(hip_gpu_pod_info, namespace)"))
         .with_variable(any_of(pods))

@@ -21,10 +21,12 @@ _POD_URL = f"/d/{JOB_UID}?{_SAME_VIEW}&var-job=&{_POD}"
 # The pixels of each column whose longest text is known, by heading. Names share what is left.
 _WIDTHS = {
     "Age": 100,
+    "Busy": 100,
     "Count": 90,
     "Drill": 70,
     "Errors": 110,
     "GPU": 120,
+    "GPU-hours": 130,
     "GPUs": 100,
     "Grade": 105,
     "Index": 80,

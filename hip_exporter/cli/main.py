@@ -38,6 +38,7 @@ _COMMANDS = {
     "retest": ("retest", "prove a GPU after its repair; exits 0 back in service, 1 fault, 2 could not tell"),
     "clear": ("control", "say that a person has seen to a GPU's findings, or stop expecting a missing GPU"),
     "drill": ("control", "send a staged fault through to the alerts"),
+    "job": ("job", "rank what may have harmed a job, from Prometheus; exits 0 no suspect, 1 suspects"),
 }
 
 

@@ -296,6 +296,59 @@ def _job_stragglers():
     yield Story(slowed.name, slowed.series, 28, [alert("HipGpuSlowed")])
 
 
+def _stalls():
+    def job(fires, name, *ranks, minute=18):
+        """Each rank is its values of hip_gpu_waiting from minute 10 on, or None if it is idle."""
+        series = {}
+        for number, waiting in enumerate(ranks):
+            where = {"instance": f"n{number}"}
+            series |= _rank(f"n{number}", "7", busy=int(waiting is not None))
+            series |= of_gpu("hip_gpu_waiting", f"0x9 {waiting or '0x30'}", **where)
+        return Story(name, series, minute, [{"alertname": "HipJobStalled"}] * fires)
+
+    waits, works = "1x30", "0x30"
+    yield job(True, "one rank is idle", None, *[waits] * 7)
+    yield job(True, "all wait", *[waits] * 8)
+    yield job(True, "one of two", None, waits, minute=16)
+    yield job(False, "too young", None, *[waits] * 7, minute=15)
+    for minute in (14, 16, 18):
+        yield job(False, "a checkpoint of six minutes", None, *["1x5 0x30"] * 7, minute=minute)
+    yield job(False, "pipeline bubbles", *["1 1 0 " * 10] * 8, minute=30)
+    yield job(False, "half work", *[waits, works] * 4)
+    yield job(False, "decoding", *[works] * 8)
+    yield job(False, "one GPU", waits)
+
+
+def _failed_elsewhere():
+    def moved(rule="wrong_answer", serial="S1", there=None, **labels):
+        series = of_gpu("hip_gpu_info", there or until(5), serial="S1", instance="b")
+        series |= of_gpu("hip_gpu_up", there or until(5), instance="b")
+        series |= finding(rule, until(5), instance="b", **labels)
+        return series | of_gpu("hip_gpu_info", "_x59 1x90", serial=serial)
+
+    yield Story("a card that has moved", moved(), 72, [alert("HipGpuFailedElsewhere")])
+    yield Story("another card", moved(serial="S2"), 72)
+    yield Story("a sound card that was pulled out", moved("missing"), 72)
+    yield Story("a drill", moved(drill="true"), 72)
+    yield Story("only degraded", moved("narrow_link"), 72)
+    yield Story("a serial that many cards have", moved(there="1x90") | healthy("b"), 72)
+    yield Story("it failed here", of_gpu("hip_gpu_info", 1, serial="S1") | finding("hang", until(5)), 72)
+
+
+def _not_proved():
+    week, fired = 7 * 1440, [alert("HipGpuNotProved")]
+    probing = of_node("hip_exporter_probes_enabled", 1) | of_gpu("hip_gpu_info", 1, serial="S1")
+    stale = probing | of_gpu("hip_gpu_last_proved_timestamp_seconds", -60 * week - 1)
+    yield Story("a week ago", stale, 30, fired)
+    yield Story("six days ago", probing | of_gpu("hip_gpu_last_proved_timestamp_seconds", -6 * 86400), 60)
+    yield Story("probes are off", stale | of_node("hip_exporter_probes_enabled", 0), 60)
+    yield Story("paused", stale | PAUSED, 60)
+    yield Story("failed", stale | finding("hang"), 60, [alert("HipGpuHung")])
+    blocked = of_gpu("hip_probe_blocked", 1, reason="no_runtime")
+    yield Story("it cannot be probed", stale | blocked, 60, [alert("HipProbeCannotRun")])
+    yield Story("never, for an hour", probing, 60)
+
+
 def _exporter_down():
     maintenance = _gone_after(2) | of_gpu("hip_gpu_paused", until(2))
     yield Story("gone", _gone_after(0), 16, [node_alert("HipExporterDown")])
@@ -328,9 +381,9 @@ def _not_withdrawn():
     def held(reason, values=1):
         return of_gpu("hip_gpu_withdrawal_held", values, reason=reason)
 
-    for reason in ("undelivered", "software_suspected"):
+    for reason in ("undelivered", "software_suspected", "max_share"):
         yield Story(reason, held(reason), 15, [alert("HipGpuNotWithdrawn")])
-    yield Story("on purpose", held("dry_run") | held("awaiting_probes"), 30)
+    yield Story("on purpose", held("dry_run"), 30)
     yield Story("delivered late", held("undelivered", until(13)), 15)
 
 
@@ -345,6 +398,9 @@ _OTHER_STORIES = {
     "HipGpuBadPagesGrowing": _bad_pages(),
     "HipGpuStraggler": _stragglers(),
     "HipGpuJobStraggler": _job_stragglers(),
+    "HipJobStalled": _stalls(),
+    "HipGpuFailedElsewhere": _failed_elsewhere(),
+    "HipGpuNotProved": _not_proved(),
     "HipExporterDown": _exporter_down(),
     "HipManyExportersDown": _many_down(),
     "HipExporterNotScraped": _not_scraped(),

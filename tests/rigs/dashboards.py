@@ -9,7 +9,7 @@ import subprocess
 from rigs import tools
 
 FOLDER = tools.REPOSITORY / "deploy/grafana"
-NAMES = ("fleet", "node", "job")
+NAMES = ("fleet", "node", "job", "week")
 
 
 def load(name):
@@ -30,7 +30,7 @@ _BUILT_IN = {"__rate_interval": "2m", "__range": "10m", "__range_s": "600"}
 
 
 def expression(target, **variables):
-    return string.Template(target["expr"]).substitute(_DEFAULTS | _BUILT_IN | variables)
+    return string.Template(target["expr"]).safe_substitute(_DEFAULTS | _BUILT_IN | variables)
 
 
 def menus(name, **variables):

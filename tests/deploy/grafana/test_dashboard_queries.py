@@ -54,7 +54,7 @@ def test_a_withdrawn_gpu_is_marked(tmp_path, withdrawn, labels):
 
 
 @pytest.mark.parametrize(
-    ("job_ends", "rows"), [(87, [({"instance": "a", "rule": "exporter_down"}, 0)]), (81, [])]
+    ("job_ends", "rows"), [(87, [({"instance": "a", "rule": "exporter_down"}, 1)]), (81, [])]
 )
 def test_a_node_that_went_silent_under_a_job_is_among_its_findings(tmp_path, job_ends, rows):
     series = of_gpu("hip_gpu_slurm_job_info", until(job_ends), job_id="7") | of_node("up", "1x87 0x9")

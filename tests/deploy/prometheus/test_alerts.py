@@ -6,7 +6,7 @@ from hip_exporter.health.rules import RULES
 from rigs import rule_tests, tools
 from rigs.alert_stories import STORIES, default_grade, finding, healthy, until
 from rigs.prometheus import promtool
-from rigs.rule_tests import GPU, of_gpu
+from rigs.rule_tests import GPU, of_gpu, of_node
 
 ALERTS = {rule["alert"]: rule for rule in rule_tests.rules("alerts.yml") if "alert" in rule}
 FIRING = 'max by (alertname, severity, instance, gpu, drill) (ALERTS{alertstate="firing"})'
@@ -90,3 +90,55 @@ def test_a_missing_card_keeps_its_serial_and_never_has_anothers(tmp_path, major)
         }
 
     rule_tests.run(tmp_path, "alerts.yml", *(case(*one) for one in SERIALS), major=major)
+
+
+def annotated(name, series, minute, labels, annotations):
+    annotations = annotations | {"runbook_url": f"docs/runbook.md#{name.lower()}"}
+    expected = {"exp_labels": labels | {"severity": "ticket"}, "exp_annotations": annotations}
+    return rule_tests.case(healthy() | series, minute, {}) | {
+        "alert_rule_test": [{"alertname": name, "eval_time": f"{minute}m", "exp_alerts": [expected]}]
+    }
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("major", [2, 3])
+def test_a_stall_names_the_gpus_that_differ_and_a_moved_card_its_old_node(tmp_path, major):
+    series = {story.name: story.series for _, story in STORIES}
+    stalls = {
+        "one rank is idle": f"job 7 has stalled, with 7 GPUs waiting. These differ: n0 {GPU}; 1 in all.",
+        "all wait": "job 7 has stalled, with 8 GPUs waiting. None that reports differs.",
+    }
+    moved = annotated(
+        "HipGpuFailedElsewhere",
+        series["a card that has moved"],
+        72,
+        {"instance": "a", "gpu": GPU, "serial": "S1"},
+        {"summary": f"GPU {GPU} on a is a card that failed on b.", "serial": "S1"},
+    )
+    cases = [
+        annotated("HipJobStalled", series[name], 18, {"workload": "job 7"}, {"summary": summary})
+        for name, summary in stalls.items()
+    ]
+    rule_tests.run(tmp_path, "alerts.yml", moved, *cases, major=major)
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize(
+    ("changes", "fires"),
+    [
+        ({}, True),
+        (card("S1", until(24)) | card("S2", "_x25 1x200"), False),  # the slot is older than its card
+        (of_node("hip_exporter_probes_enabled", "0x24 1x200"), False),
+        (of_node("hip_exporter_probes_enabled", "_x24 1x200"), False),  # upgraded within the week
+    ],
+)
+def test_a_card_that_never_passed_has_a_week(tmp_path, changes, fires):
+    """It takes one sample an hour, and only the alert's query, since a week of every rule takes minutes."""
+    series = healthy() | card("S1") | of_node("hip_exporter_probes_enabled", 1) | changes
+    query = f"count({ALERTS['HipGpuNotProved']['expr']})"
+    cases = [
+        rule_tests.case(series, 60 * hours, {query: [({}, 1)] * firing}) | {"interval": "1h"}
+        for hours, firing in ((167, False), (169, fires))
+    ]
+    (tmp_path / "none.yml").write_text("groups: []")
+    rule_tests.run(tmp_path, tmp_path / "none.yml", *cases)

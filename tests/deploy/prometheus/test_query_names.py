@@ -25,7 +25,7 @@ SCRAPED = {family.name: TARGET | set(label_names(family)) for family in FAMILIES
     "ALERTS": TARGET | {"alertname", "alertstate", "severity", "gpu", "drill"},
 }
 VALUES = {
-    "rule": RULES,
+    "rule": (*RULES, "exporter_down"),  # the cause of an outage may be that
     "state": (*get_args(Verdict), "pending", "up"),  # of a GPU, a bad page and a link
     "reason": (*get_args(SkipReason), *get_args(Hold)),
     "check": QUICK_CHECKS,
@@ -98,7 +98,7 @@ def with_recorded(rule_file):
     known = dict(SCRAPED)
     for rule in rule_tests.rules(rule_file):
         if "record" in rule:
-            known[rule["record"]] = TARGET | {"gpu"}  # for a rule that reads its own last result
+            known[rule["record"]] = TARGET | {"gpu", "rule"}  # for a rule that reads its own last result
             known[rule["record"]] = labels_of(promql.parse(rule["expr"]), known) | set(rule.get("labels", ()))
     return known
 

@@ -1,0 +1,1 @@
+"""Finds which GPU harmed a job, from what Prometheus has recorded."""

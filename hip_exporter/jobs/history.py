@@ -1,0 +1,300 @@
+"""Asks Prometheus what happened to a job's GPUs, in a number of queries that does not grow with the job.
+
+The job is found first, and then each kind of evidence is read on one grid of times. The grid is as fine as
+the scrapes near the job's end, and coarser before. Each point looks back over its whole step, so that
+nothing brief is missed. Only the exporter's own series are read, so no rule file is needed.
+"""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from hip_exporter.config.durations import format_duration
+from hip_exporter.errors import UserError
+from hip_exporter.jobs.prometheus import Labels, Points, Prometheus
+
+# An epilog, or the daemon's first probe of the freed GPU, has spoken by then.
+AFTERMATH_SECONDS = 600
+IDLE_BELOW = 0.1
+_FINE_SECONDS, _FINE_POINTS, _COARSE_POINTS = 3600, 120, 48
+_SEARCH_POINTS = 360
+_USUAL_SCRAPE_SECONDS = 30
+_MAX_MATCHER_BYTES = 7000  # a query may hold it twice, and VictoriaMetrics takes 16 KiB
+_AT_ONCE = 4
+
+# What is read on the grid. $step is a point's window, and $rise one that also holds the sample before it.
+_TIMELINES = {
+    "held": "group by (instance, gpu) (last_over_time($held[$step]))",
+    "answering": "min by (instance) (min_over_time(up{$nodes}[$step]))",
+    "waiting": "max by (instance, gpu) (last_over_time(hip_gpu_waiting{$nodes}[$step])) == 1",
+    "idle": f"max by (instance, gpu) (last_over_time(hip_gpu_busy_ratio{{$nodes}}[$step])) < {IDLE_BELOW}",
+    "findings": "group by (instance, gpu, rule) "
+    '(last_over_time(hip_gpu_health_finding{$nodes, drill=""}[$step]))',
+    "failed": "max by (instance, gpu, rule) "
+    "(max_over_time(hip_gpu_health_finding_failed{$nodes}[$step])) == 1",
+}
+_COUNTERS = {"code": "hip_gpu_xid_errors_total", "kind": "hip_gpu_driver_events_total"}
+# What is read once, over the whole job.
+_FACTS = {
+    "cards": "group by (instance, gpu, index, serial, model) (last_over_time(hip_gpu_info{$nodes}[$span]))",
+    "tells_waiting": "group by (instance, gpu) (last_over_time(hip_gpu_waiting{$nodes}[$span]))",
+    "ports": "group by (instance, gpu, nic, port) (last_over_time(hip_gpu_nic_info{$nodes}[$span]))",
+    "risen": " or ".join(
+        f"group by (instance) (increase({name}{{$nodes}}[$span]) > 0)" for name in _COUNTERS.values()
+    ),
+}
+# What is read once, over the job's last work.
+_PACE = {
+    "busy": "avg_over_time(hip_gpu_busy_ratio{$nodes}[$span])",
+    "clock": 'avg_over_time(hip_gpu_clock_hertz{$nodes, domain="core"}[$span])',
+    "peak_watts": "max_over_time(hip_gpu_power_watts{$nodes}[$span])",
+    "cap_watts": "last_over_time(hip_gpu_power_cap_watts{$nodes}[$span])",
+    "tensor": 'avg_over_time(hip_gpu_activity_ratio{$nodes, resource="tensor"}[$span])',
+    "throttled": 'rate(hip_gpu_throttled_seconds_total{$nodes, cause=~"thermal.*|external"}[$span]) > 0.5 or '
+    'avg_over_time(hip_gpu_throttled{$nodes, cause=~"thermal|external"}[$span]) > 0.5',
+}
+
+
+class Gpu(NamedTuple):
+    node: str
+    address: str
+
+
+class Job(Struct, frozen=True):
+    """What to look for: a Slurm job's ID, or NAMESPACE/PATTERN."""
+
+    name: str
+    labels: Mapping[str, str] = {}  # that its targets have, such as their cluster
+
+    @property
+    def matchers(self) -> list[str]:
+        return [f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in self.labels.items()]
+
+    def selector(self) -> str:
+        namespace, slash, pods = self.name.partition("/")
+        pattern = "".join({"*": ".*", "?": ".", ".": "[.]"}.get(letter, letter) for letter in pods)
+        chosen = [f"namespace={json.dumps(namespace)}", f"pod=~{json.dumps(pattern)}"]
+        own = chosen if slash else [f"job_id={json.dumps(self.name)}"]
+        return f"hip_gpu_{'pod' if slash else 'slurm_job'}_info{{{', '.join(own + self.matchers)}}}"
+
+
+class History(Struct, frozen=True):
+    """A job's evidence. Each `Points` has an entry at those of `times` at which its thing was so."""
+
+    times: Sequence[float]  # from just before the job until its aftermath, or the present
+    scrape_seconds: float
+    held: Mapping[Gpu, Points]
+    answering: Mapping[str, Points] = {}  # by node: 0 if a scrape failed, and 1 if none did
+    waiting: Mapping[Gpu, Points] = {}
+    idle: Mapping[Gpu, Points] = {}
+    findings: Mapping[tuple[Gpu, str], Points] = {}  # by rule
+    failed: Mapping[tuple[Gpu, str], Points] = {}  # those that failed their GPU
+    events: Mapping[tuple[Gpu, str], Points] = {}  # an Xid's code or an amdgpu event's kind, when it rose
+    cards: Mapping[Gpu, Labels] = {}
+    ports: Mapping[Gpu, Sequence[str]] = {}
+    tells_waiting: frozenset[Gpu] = frozenset()
+    proved_unix: Mapping[Gpu, float] = {}
+    ran_before_unix: float | None = None  # when an earlier run of the same name was last seen
+
+
+class _Run(NamedTuple):
+    start: int
+    end: int
+    nodes: frozenset[str]
+    targets: frozenset[str]  # their label `job`
+    ran_before_unix: float | None
+
+
+def _gpu(labels: Labels) -> Gpu:
+    return Gpu(labels.get("instance", ""), labels.get("gpu", ""))
+
+
+def _grid(start: float, end: float, step: float) -> range:
+    """Give times that cover a span. They are multiples of their step, as a caching proxy would make them."""
+    whole = max(1, math.ceil(step))
+    return range(math.floor(start / whole) * whole, math.ceil(end / whole) * whole + 1, whole)
+
+
+def _any_of(label: str, values: Iterable[str]) -> str:
+    pattern = "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", value) for value in sorted(values))
+    return f"{label}=~{json.dumps(pattern, ensure_ascii=False)}"
+
+
+def _fill(query: str, **parts: str | float) -> str:
+    """Put each part in for its $name. A number is a window, in seconds."""
+    texts = {
+        name: part if isinstance(part, str) else f"{math.ceil(part * 1000)}ms" for name, part in parts.items()
+    }
+    return re.sub(r"\$(\w+)", lambda name: texts[name[1]], query)
+
+
+class Reader:
+    """Reads the last run of one job that the server saw within `since_seconds` before `until_unix`."""
+
+    def __init__(self, server: Prometheus, job: Job, since_seconds: float, until_unix: float | None) -> None:
+        self._server, self._job = server, job
+        self._now = self._present()
+        self._until = min(until_unix or self._now, self._now)
+        self._run = self._find(since_seconds)
+
+    def _present(self) -> float:
+        """Go by the server's clock, which ours may not agree with."""
+        for _, points in self._server.at("vector(time())"):
+            if points and math.isfinite(now := max(points.values())):
+                return now
+        raise UserError(f"{self._server.url} does not answer as Prometheus does: it tells no time")
+
+    def _seen(self, by: str, times: range) -> list[tuple[Labels, Points]]:
+        query = f"count by ({by}) (last_over_time({self._job.selector()}[{times.step}s]))"
+        return self._server.over(query, times)
+
+    def _find(self, since_seconds: float) -> _Run:
+        search = _grid(self._until - since_seconds, self._until, since_seconds / _SEARCH_POINTS)
+        series = self._seen("instance, job, cluster", search)
+        times = sorted({when for _, points in series for when in points})
+        if not times:
+            partly = "".join(f" Its reply was partial: {warning}." for warning in self._server.warnings)
+            raise UserError(
+                f"{self._server.url} shows no GPU held by {self._job.name} within "
+                f"{format_duration(since_seconds)}, so nothing is known of it.{partly} Check the name, "
+                "--since and --until, and that the exporters name their jobs (docs/attribution.md)"
+            )
+        if len(clusters := {labels.get("cluster", "") for labels, _ in series}) > 1:
+            raise UserError(
+                f"that job is in the clusters {sorted(clusters)}; choose with --label cluster=NAME"
+            )
+        gaps = [pair for pair in pairwise(times) if pair[1] - pair[0] > search.step]
+        ran_before, first = gaps[-1] if gaps else (None, times[0])
+        start, end = (
+            pick((when for _, points in self._seen("job", closer) for when in points), default=edge)
+            for pick, edge in ((min, first), (max, times[-1]))
+            for closer in [_grid(edge - search.step, edge, search.step / _FINE_POINTS)]
+        )
+        ours = [labels for labels, points in series if max(points, default=0) >= first]
+        nodes, targets = (frozenset(labels.get(name, "") for labels in ours) for name in ("instance", "job"))
+        slack = math.ceil(search.step / _FINE_POINTS)
+        return _Run(
+            int(min(start, self._until)) - slack, int(min(end, self._until)), nodes, targets, ran_before
+        )
+
+    def _matchers(self, nodes: Iterable[str]) -> str:
+        """Select these nodes, or every node where they are too many to name."""
+        named = _any_of("instance", nodes)
+        fitting = [named] if len(named.encode()) <= _MAX_MATCHER_BYTES else []
+        return ", ".join([_any_of("job", self._run.targets), *self._job.matchers, *fitting])
+
+    def _scrape_seconds(self) -> float:
+        query = f"up{{{self._matchers([min(self._run.nodes)])}}}[1h]"
+        series = self._server.at(query, self._run.start + 600)
+        gaps = [later - earlier for _, points in series for earlier, later in pairwise(points)]
+        return median(gaps) if gaps else _USUAL_SCRAPE_SECONDS
+
+    def _grids(self, scrape: float) -> list[range]:
+        start, end = self._run.start - 2 * scrape, self._run.end
+        fine_start = max(start, end - _FINE_SECONDS)
+        step = max(round(scrape), (end - fine_start) / _FINE_POINTS)
+        fine = _grid(fine_start, end + AFTERMATH_SECONDS, step)
+        fine = range(fine.start, min(fine.stop, math.floor(self._now) + 1), fine.step)
+        if start == fine_start:
+            return [fine]
+        coarse = _grid(start, fine.start, max(step, (fine.start - start) / _COARSE_POINTS))
+        # The last coarse point is put where the fine grid begins, so that they meet exactly.
+        return [coarse[:-1], range(fine.start, fine.start + 1, coarse.step), fine[1:]]
+
+    def _timeline(
+        self, query: str, grids: Sequence[range], scrape: float, nodes: str
+    ) -> list[tuple[Labels, Points]]:
+        merged: dict[tuple[tuple[str, str], ...], Points] = {}
+        for times in filter(None, grids):
+            windows = {"step": times.step + scrape / 4, "rise": times.step + scrape * 5 / 4}
+            filled = _fill(query, held=self._job.selector(), nodes=nodes, **windows)
+            for labels, points in self._server.over(filled, times):
+                key = tuple(sorted(labels.items()))
+                merged[key] = {**merged[key], **points} if key in merged else points
+        return [(dict(key), points) for key, points in merged.items()]
+
+    def _all(
+        self, ask: Callable[[str], list[tuple[Labels, Points]]], queries: Mapping[str, str]
+    ) -> dict[str, list[tuple[Labels, Points]]]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return dict(zip(queries, pool.map(ask, queries.values()), strict=True))
+
+    def history(self) -> History:
+        scrape, nodes = self._scrape_seconds(), self._matchers(self._run.nodes)
+        grids = self._grids(scrape)
+        times = [when for grid in grids for when in grid]
+        lines = self._all(lambda query: self._timeline(query, grids, scrape, nodes), _TIMELINES)
+        held = {_gpu(labels): points for labels, points in lines["held"] if points}
+        if not held:
+            raise UserError(f"{self._server.url} has too few samples of {self._job.name} yet; try again soon")
+        span = times[-1] - times[0] + scrape
+        facts = self._all(
+            lambda query: self._server.at(_fill(query, nodes=nodes, span=span), times[-1]), _FACTS
+        )
+        # A node may have gone since, so this looks both at the job's aftermath and at the present.
+        proof = (
+            f"max by (instance, gpu) (max_over_time(hip_gpu_last_proved_timestamp_seconds{{{nodes}}}[15m]))"
+        )
+        proofs = [series for when in (times[-1], self._now) for series in self._server.at(proof, when)]
+        ports = defaultdict(list)
+        for labels, _ in facts["ports"]:
+            ports[_gpu(labels)].append(f"{labels.get('nic')} port {labels.get('port')}")
+
+        def by_gpu(name: str) -> dict[Gpu, Points]:
+            return {gpu: points for labels, points in lines[name] if (gpu := _gpu(labels)) in held}
+
+        def by_rule(name: str) -> dict[tuple[Gpu, str], Points]:
+            return {(_gpu(labels), labels.get("rule", "")): points for labels, points in lines[name]}
+
+        risen = self._matchers(labels.get("instance", "") for labels, _ in facts["risen"])
+        return History(
+            times,
+            scrape,
+            held,
+            answering={labels.get("instance", ""): points for labels, points in lines["answering"]},
+            waiting=by_gpu("waiting"),
+            idle=by_gpu("idle"),
+            findings=by_rule("findings"),
+            failed=by_rule("failed"),
+            events=self._events(grids, scrape, risen),
+            # A card that has gone has no index, so its earlier series is preferred.
+            cards={_gpu(labels): labels for labels, _ in sorted(facts["cards"], key=lambda one: len(one[0]))},
+            ports=ports,
+            tells_waiting=frozenset(_gpu(labels) for labels, _ in facts["tells_waiting"]),
+            proved_unix=_values(proofs),
+            ran_before_unix=self._run.ran_before_unix,
+        )
+
+    def _events(self, grids: Sequence[range], scrape: float, nodes: str) -> dict[tuple[Gpu, str], Points]:
+        """Give the times at which each counter rose."""
+        queries = {
+            label: f"max by (instance, gpu, {label}) (increase({name}{{$nodes}}[$rise])) > 0"
+            for label, name in _COUNTERS.items()
+        }
+        found = self._all(lambda query: self._timeline(query, grids, scrape, nodes), queries)
+        return {
+            (_gpu(labels), labels.get(label, "")): points
+            for label, series in found.items()
+            for labels, points in series
+        }
+
+    def pace(self, start_unix: float, end_unix: float) -> dict[str, dict[Gpu, float]]:
+        """Give how each GPU ran between two times, by the names of `_PACE`."""
+        nodes, span = self._matchers(self._run.nodes), max(1.0, end_unix - start_unix)
+        queries = {name: _fill(query, nodes=nodes, span=span) for name, query in _PACE.items()}
+        found = self._all(
+            lambda query: self._server.at(f"max by (instance, gpu) ({query})", end_unix), queries
+        )
+        return {name: _values(series) for name, series in found.items()}
+
+
+def _values(series: Iterable[tuple[Labels, Points]]) -> dict[Gpu, float]:
+    return {_gpu(labels): value for labels, points in series for value in points.values()}
