@@ -7,7 +7,7 @@ from msgspec import Struct
 
 Method = Literal["amd_socket", "node_condition", "taint", "device_taint"]
 # Why a GPU that has failed is still offered to jobs.
-Hold = Literal["dry_run", "software_suspected", "awaiting_probes", "max_share", "undelivered"]
+Hold = Literal["dry_run", "software_suspected", "max_share", "undelivered"]
 
 
 class GpuWithdrawal(Struct, frozen=True):

@@ -1,29 +1,21 @@
-"""Decides which GPUs to withdraw. Pure: it reads a snapshot, and the time is passed in."""
+"""Decides which GPUs to withdraw. It only reads a snapshot."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
 from hip_exporter.config.settings import Settings
-from hip_exporter.health.rules import RULES, withdrawing_rules
+from hip_exporter.health.rules import withdrawing_rules
 from hip_exporter.model.device import CPU_ADDRESS
 from hip_exporter.model.health import Finding
 from hip_exporter.model.snapshot import GpuStatus, Snapshot
-from hip_exporter.model.withdrawal import Hold
-from hip_exporter.probing.repeats import has_failed
-
-# Busy GPUs are probed late, so one cause can take hours to show on all. An older fault stands on its own.
-_ALIKE_WITHIN_SECONDS = 86400.0
-_PROBES_TO_CONFIRM = 2
-_NO_PROBE_CAN_RUN = ("missing", "driver_not_bound")
-_SKIPS_THAT_LAST = ("unsupported", "no_runtime", "no_permission", "suspended")
 
 
 class Decision(Struct, frozen=True):
     """Each mapping is by GPU address."""
 
     withdrawn: Mapping[str, tuple[str, ...]] = {}  # with the rules that call for it
-    held: Mapping[str, tuple[Hold, tuple[str, ...]]] = {}  # failed, and left in service
+    suspected: Mapping[str, tuple[str, ...]] = {}  # left in service, since the software may be to blame
     node_rules: tuple[str, ...] = ()  # of the findings that no one GPU can carry
     judged: frozenset[str] = frozenset()  # have shown, since the start, whatever faults they have
     is_certain: bool = False  # no fault can be out of sight
@@ -37,97 +29,57 @@ class Decision(Struct, frozen=True):
         return not self.is_certain and address not in self.judged
 
 
-def decide(snapshot: Snapshot, settings: Settings, before: Decision, now_unix: float) -> Decision:
+def decide(snapshot: Snapshot, settings: Settings, before: Decision) -> Decision:
     """Give the decision that follows `before`. A GPU returns only when it has been judged again."""
-    listed = withdrawing_rules(settings)
     gpus = {gpu.identity.address: gpu for gpu in snapshot.gpus if gpu.identity.address != CPU_ADDRESS}
-    judged = {address for address, gpu in gpus.items() if snapshot.state_read and _is_judged(gpu, listed)}
+    listed, failing = settings.withdraw.rules, withdrawing_rules(settings)
+    judged = {address for address, gpu in gpus.items() if snapshot.state_read and _is_judged(gpu, failing)}
     withdrawn: dict[str, tuple[str, ...]] = {}
-    held: dict[str, tuple[Hold, tuple[str, ...]]] = {}
+    suspected: dict[str, tuple[str, ...]] = {}
     for address, gpu in gpus.items():
-        findings = _acting(gpu.findings, listed)
-        holds = [_hold(finding, gpu, snapshot, settings, now_unix) for finding in findings]
-        acting = _rules(finding for finding, hold in zip(findings, holds, strict=True) if hold is None)
-        earlier = tuple(rule for rule in before.withdrawn.get(address, ()) if rule in listed)
-        if acting:
-            withdrawn[address] = acting
-        elif "software_suspected" in holds:
-            held[address] = ("software_suspected", _rules(findings))
-        elif earlier and (findings or address not in judged):
-            withdrawn[address] = earlier
-        elif findings:
-            held[address] = ("awaiting_probes", _rules(findings))
-    ever_judged = gpus.keys() & {*before.judged, *judged, *withdrawn, *held}
-    is_waiting = any(hold == "awaiting_probes" for hold, _ in held.values())
+        sure = (one for one in gpu.findings if not _may_be_the_software(one, gpus.values(), settings))
+        if rules := _calling_for_withdrawal(sure, listed):
+            withdrawn[address] = rules
+        elif rules := _calling_for_withdrawal(gpu.findings, listed):
+            suspected[address] = rules
+        elif address in before.withdrawn and address not in judged:
+            withdrawn[address] = before.withdrawn[address]
+    ever_judged = gpus.keys() & {*before.judged, *judged, *withdrawn, *suspected}
     return Decision(
         withdrawn,
-        held,
-        node_rules=_rules(_acting(snapshot.findings, listed)),
+        suspected,
+        node_rules=_calling_for_withdrawal(snapshot.findings, listed),
         judged=frozenset(ever_judged),
-        is_certain=snapshot.ready and snapshot.state_read and ever_judged == gpus.keys() and not is_waiting,
+        is_certain=snapshot.ready and snapshot.state_read and ever_judged == gpus.keys(),
     )
 
 
-def _acting(findings: Iterable[Finding], listed: Sequence[str]) -> list[Finding]:
-    return [one for one in findings if one.verdict == "failed" and one.rule in listed and not one.drill]
+def _calling_for_withdrawal(findings: Iterable[Finding], listed: Collection[str] | None) -> tuple[str, ...]:
+    """Give the rules that have failed a GPU, or that had and whose cure is yet to be proved."""
+    rules: list[str] = []
+    for finding in (one for one in findings if not one.drill):
+        failed = (finding.rule,) if finding.verdict == "failed" else finding.awaited
+        rules += (rule for rule in failed if listed is None or rule in listed)
+        if finding.rule == "state_unreadable":  # it may hide a fault of any rule
+            rules.append(finding.rule)
+    return tuple(dict.fromkeys(rules))
 
 
-def _rules(findings: Iterable[Finding]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(finding.rule for finding in findings))
-
-
-def _has_finding(gpu: GpuStatus, rules: Sequence[str]) -> bool:
-    return any(finding.rule in rules and not finding.drill for finding in gpu.findings)
-
-
-def _is_judged(gpu: GpuStatus, listed: Sequence[str]) -> bool:
+def _is_judged(gpu: GpuStatus, failing: Collection[str]) -> bool:
     """A card that has not said who it is has the verdict `unknown`, and no finding that explains it."""
     undecided = [finding.rule for finding in gpu.findings if finding.verdict == "unknown"]
     is_identified = gpu.verdict != "unknown" or bool(undecided)
-    return gpu.reading is not None and is_identified and not any(rule in listed for rule in undecided)
+    return gpu.reading is not None and is_identified and not any(rule in failing for rule in undecided)
 
 
-def _hold(
-    finding: Finding, owner: GpuStatus, snapshot: Snapshot, settings: Settings, now_unix: float
-) -> Hold | None:
-    """Give the reason to doubt that a probe's finding is the GPU's own fault, if there is one."""
-    if not RULES[finding.rule].of_probe:
-        return None
-    failed_unix = owner.last_failed_unix.get(finding.rule, finding.started_unix)
-    gpus = [gpu for gpu in snapshot.gpus if not _has_finding(gpu, _NO_PROBE_CAN_RUN)]
-    found = [(gpu, _start(gpu, finding.rule, failed_unix)) for gpu in gpus]
-    starts = [start for _, start in found if start is not None]
-    others = [gpu for gpu, start in found if start is None and not _is_never_probed(gpu)]
-    if not others:
-        since_unix = max(starts, default=now_unix) - _ALIKE_WITHIN_SECONDS
-        together = sum(start >= since_unix for start in starts)
-        return "software_suspected" if together > 1 and finding.started_unix >= since_unix else None
-    # A drainer acts at once on the first GPU to fail, so the others get the time to fail too.
-    wait_seconds = _PROBES_TO_CONFIRM * settings.probe.timeout_seconds * len(gpus)
-    is_new = finding.started_unix >= max(snapshot.started_unix or 0.0, now_unix - wait_seconds)
-    return "awaiting_probes" if is_new and all(_may_fail_next(gpu, settings) for gpu in others) else None
-
-
-def _start(gpu: GpuStatus, rule: str, failed_unix: float) -> float | None:
-    """Give when a GPU began to fail a rule, unless it had recovered before another failed at `failed_unix`.
-
-    GPUs recover from mended software one by one, and that is no reason to blame the rest.
-    """
-    ended_later = (one for one in gpu.ended_findings if (one.ended_unix or 0) >= failed_unix)
-    findings = (*gpu.findings, *gpu.unproven_findings, *ended_later)
-    return min((one.started_unix for one in findings if one.rule == rule and not one.drill), default=None)
-
-
-def _is_never_probed(gpu: GpuStatus) -> bool:
-    """Such a GPU cannot show that the software works."""
+def _may_be_the_software(finding: Finding, gpus: Iterable[GpuStatus], settings: Settings) -> bool:
+    """Where the daemon runs no probe, no pass may ever clear the software. There, all must have failed."""
+    if not finding.software_is_new or settings.probe.when != "never":
+        return finding.software_is_new
     return all(
-        one.skip and one.skip.reason in _SKIPS_THAT_LAST and not (one.last and one.last.outcome == "pass")
-        for one in gpu.probes
+        any(
+            one.software_is_new and (one.ended_unix or finding.started_unix) >= finding.started_unix
+            for one in (*gpu.findings, *gpu.unproven_findings, *gpu.ended_findings)
+        )
+        for gpu in gpus
     )
-
-
-def _may_fail_next(gpu: GpuStatus, settings: Settings) -> bool:
-    """Whether it waits for its first probe, or for the repeat of a failed one."""
-    if settings.probe.when == "never" or gpu.reading is None or gpu.verdict == "failed":
-        return False
-    return all(not one.skip and (one.last is None or has_failed(one.last)) for one in gpu.probes)

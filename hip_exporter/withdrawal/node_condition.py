@@ -28,9 +28,9 @@ def wanted_condition(kind: str, decision: Decision, *, is_dry_run: bool) -> Cond
         status, reason, message = "True", "GPUFailed", named
     elif not decision.is_certain:
         return None
-    elif decision.held:
+    elif decision.suspected:
         status, reason = "False", "SoftwareSuspected"
-        message = "Every GPU fails its probe alike, so the software is suspect and none is withdrawn."
+        message = "Probes fail under software that has never passed here, so no GPU is withdrawn."
     else:
         status, reason, message = "False", "NoGPUFailed", "No GPU has failed a rule of withdraw.rules."
     return Condition(kind, status, reason, _SIGNATURE + message)

@@ -1,6 +1,5 @@
 """Hands each decision to the methods that are on, and reports what the scheduler has been told."""
 
-import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -29,10 +28,12 @@ _METHODS: dict[Method, str] = {
 }
 _HOLDS: dict[Hold, str] = {
     "dry_run": "Would be withdrawn for {rules}, but withdraw.dry_run is on.",
-    "software_suspected": "Not withdrawn for {rules}: every GPU fails alike, so the software is suspect.",
-    "awaiting_probes": "Not withdrawn for {rules} until another GPU's probe shows that the software works.",
+    "software_suspected": (
+        "Not withdrawn for {rules}: this driver, runtime and exporter have yet to pass on any GPU here, "
+        "so the software is suspect."
+    ),
     "max_share": "Not withdrawn for {rules}: the fleet has reached withdraw.max_share.",
-    "undelivered": "Should be withdrawn for {rules}, but the scheduler has not been told.",
+    "undelivered": "Should be withdrawn for {rules}, but the scheduler has not been told, and may use it.",
 }
 
 
@@ -57,7 +58,7 @@ class Withdrawer:
         """Act on a snapshot, and give it back with what has been done."""
         withdraw = settings.withdraw
         if withdraw.is_on:
-            self._decision = decide(snapshot, settings, self._decision, time.time())
+            self._decision = decide(snapshot, settings, self._decision)
         errors = dict(self._offer(snapshot, withdraw))
         for method, error in errors.items():
             self._errors.report("withdrawal", error, method=method)
@@ -95,8 +96,8 @@ class Withdrawer:
                     yield method, self._taints.error_of(method)
 
     def _outcome(self, address: str, withdraw: WithdrawSettings) -> GpuWithdrawal:
-        if address in self._decision.held:
-            return _held(*self._decision.held[address])
+        if address in self._decision.suspected:
+            return _held("software_suspected", self._decision.suspected[address])
         rules = self._decision.withdrawn.get(address)
         if not rules:
             return _IN_SERVICE

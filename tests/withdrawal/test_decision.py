@@ -6,32 +6,25 @@ from msgspec.structs import replace
 from hip_exporter.config.settings import ProbeSettings, Settings, WithdrawSettings
 from hip_exporter.health.verdict import verdict_of
 from hip_exporter.model.health import Finding
-from hip_exporter.model.probe import Skip
-from hip_exporter.model.snapshot import ProbeStatus, Snapshot
+from hip_exporter.model.snapshot import Snapshot
 from hip_exporter.withdrawal.decision import Decision, decide
 from hip_exporter.withdrawal.node_condition import wanted_condition
-from rigs.engine import SLOTS, Bench
+from rigs.engine import SLOTS, WELL, Bench, reliability
 from rigs.snapshots import NOW, healthy_gpu, node
 
-DAY = 86400
 A, B, C = (healthy_gpu(index).identity.address for index in range(3))
-PASSED = healthy_gpu(0).probes[0]
-CRASHED_ONCE = replace(PASSED, last=replace(PASSED.last, outcome="crash"))
-UNPROBED = ProbeStatus()
-BUSY = ProbeStatus(skip=Skip("busy", ""))
-UNDER_MIG = ProbeStatus(skip=Skip("unsupported", ""))
 
 
 def finding(rule, verdict="failed", age=1, **fields):
     return Finding(rule, verdict, "", "", NOW - age, **fields)
 
 
-def gpu(*findings, probe=PASSED, is_read=True, is_identified=True):
+def gpu(*findings, is_read=True, is_identified=True):
     def at(index):
         healthy = healthy_gpu(index)
         verdict = verdict_of(findings, is_known=is_read and is_identified)
         reading = healthy.reading if is_read else None
-        return replace(healthy, verdict=verdict, findings=findings, reading=reading, probes=(probe,))
+        return replace(healthy, verdict=verdict, findings=findings, reading=reading)
 
     return at
 
@@ -41,17 +34,13 @@ def after(*moments, settings=Settings(), **snapshot):  # noqa: B008
     decision = Decision()
     for gpus in moments:
         now = replace(node([at(index) for index, at in enumerate(gpus)]), **snapshot)
-        decision = decide(now, settings, decision, NOW)
+        decision = decide(now, settings, decision)
     return decision
 
 
 def condition(decision):
     wanted = wanted_condition("GPUUnhealthy", decision, is_dry_run=False)
     return wanted and (wanted.status, wanted.reason)
-
-
-def holds(decision):
-    return {address: hold for address, (hold, _) in decision.held.items()}
 
 
 @pytest.mark.parametrize(
@@ -62,13 +51,13 @@ def holds(decision):
         (finding("wrong_answer", drill=True), False),
         (finding("wrong_answer", "degraded"), False),
         (finding("mismatch", "degraded"), False),
-        (finding("link_down"), False),
+        (finding("link_down"), True),
         (finding("fabric_down", "unknown"), False),
         (finding("inconclusive", "unknown"), False),
-        (finding("of_a_later_release"), False),
+        (finding("of_a_later_release"), True),
     ],
 )
-def test_only_a_real_failure_of_a_listed_rule_acts(found, acts):
+def test_only_a_real_failure_acts(found, acts):
     assert after([gpu(found), gpu()]).withdrawn == ({A: (found.rule,)} if acts else {})
 
 
@@ -78,96 +67,98 @@ def test_the_list_of_rules_replaces_the_default():
     assert after(gpus, settings=settings).withdrawn == {B: ("link_down",)}
 
 
-CRASH, HANG, ERROR = finding("crash"), finding("hang"), finding("uncorrectable_error")
+CRASH, ERROR = finding("crash"), finding("uncorrectable_error")
 
 
-@pytest.mark.parametrize(
-    ("gpus", "withdrawn", "suspected"),
-    [
-        ([gpu(CRASH)] * 3, "", "ABC"),
-        ([gpu(CRASH), gpu(CRASH), gpu()], "AB", ""),
-        ([gpu(CRASH), gpu(CRASH), gpu(finding("crash", drill=True))], "AB", ""),
-        ([gpu(CRASH), gpu(CRASH), gpu(probe=UNDER_MIG)], "", "AB"),
-        ([gpu(CRASH), gpu(CRASH), gpu(probe=BUSY)], "AB", ""),
-        ([gpu(CRASH), gpu(probe=UNDER_MIG)], "A", ""),
-        ([gpu(CRASH), gpu(HANG)], "AB", ""),
-        ([gpu(CRASH)], "A", ""),
-        ([gpu(ERROR)] * 2, "AB", ""),
-        ([gpu(CRASH, ERROR), gpu(CRASH)], "A", "B"),
-        ([gpu(finding("missing"), is_read=False), gpu(CRASH), gpu(CRASH)], "A", "BC"),
-        ([gpu(finding("crash", age=9 * DAY)), gpu(CRASH), gpu(CRASH)], "A", "BC"),
-        ([gpu(finding("crash", age=9 * DAY)), gpu(CRASH)], "AB", ""),
-    ],
-)
-def test_when_all_fail_a_probe_alike_the_software_is_suspect(gpus, withdrawn, suspected):
-    decision, named = after(gpus), {"A": A, "B": B, "C": C}
-    assert list(decision.withdrawn) == [named[letter] for letter in withdrawn]
-    assert holds(decision) == {named[letter]: "software_suspected" for letter in suspected}
+NEVER = Settings(probe=ProbeSettings(when="never"))
 
 
 def on(bench):
-    snapshot = Snapshot(gpus=tuple(map(bench.status, SLOTS)), ready=True, started_unix=bench.clock.unix())
-    return decide(snapshot, bench.settings, Decision(), bench.clock.unix())
+    """As a daemon that has just started would decide."""
+    snapshot = Snapshot(gpus=tuple(map(bench.status, bench.cards)), ready=True)
+    return decide(snapshot, bench.settings, Decision())
 
 
-def failing_alike(act):
-    bench = Bench(len(SLOTS))
-    for slot in SLOTS:
+def with_driver(bench, version):
+    bench.identities = {card: {"driver_version": version} for card in bench.cards.values()}
+    return bench.cycle()
+
+
+def failing(act, count=4, has_passed=False, settings=None):
+    bench = with_driver(Bench(count, settings=settings), "570")
+    for slot in bench.cards if has_passed else ():
+        bench.probe("pass", slot=slot)
+    for slot in bench.cards:
         bench.probe(act, act, slot=slot)
     return bench.cycle()
 
 
-def test_gpus_that_recover_one_by_one_are_not_withdrawn_and_one_that_fails_again_is():
-    bench, (*sound, sick) = failing_alike("crash"), SLOTS
-    for slot in sound:
-        bench.probe("pass", slot=slot)
-        assert on(bench.cycle()).withdrawn == {}
-    bench.probe("crash", "crash", slot=sick)
-    assert on(bench).withdrawn == {sick: ("crash",)}
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("act", ["crash", "timeout", "exact:u1"])
+def test_gpus_that_all_fail_are_a_sick_node_only_if_the_software_has_passed(act, count):
+    new, tried = on(failing(act, count)), on(failing(act, count, has_passed=True))
+    assert (list(new.suspected), condition(new)) == (list(SLOTS[:count]), ("False", "SoftwareSuspected"))
+    assert (list(tried.withdrawn), condition(tried)) == (list(SLOTS[:count]), ("True", "GPUFailed"))
+
+
+def test_new_software_withdraws_no_gpu_until_one_that_was_busy_passes_under_it():
+    bench = with_driver(Bench(2), "570").probe("pass").probe("pass", slot=SLOTS[1])
+    with_driver(bench, "580").probe("crash", "crash")
+    assert (on(bench).withdrawn, on(bench).suspected) == ({}, {SLOTS[0]: ("crash",)})
+    assert on(bench.probe("pass", slot=SLOTS[1]).cycle()).withdrawn == {SLOTS[0]: ("crash",)}
+
+
+def test_an_upgrade_does_not_return_a_gpu_that_had_failed():
+    bench = failing("crash", 1, has_passed=True)
     bench.restart()
-    assert on(bench.cycle()).withdrawn == {sick: ("crash",)}
+    assert on(with_driver(bench, "580").probe("crash", "crash")).withdrawn == {SLOTS[0]: ("crash",)}
 
 
-def test_clearing_one_gpu_does_not_withdraw_those_that_failed_with_it():
-    bench = failing_alike("exact:u1")
+def test_what_a_driver_reports_acts_under_new_software_too():
+    decision = after([gpu(finding("crash", software_is_new=True), ERROR)])
+    assert decision.withdrawn == {A: ("uncorrectable_error",)}
+
+
+def test_gpus_that_recover_one_by_one_under_mended_software_are_not_withdrawn():
+    bench = with_driver(failing("crash"), "580")
+    for slot in SLOTS:
+        assert on(bench.cycle().probe("pass", slot=slot).cycle()).withdrawn == {}
+
+
+@pytest.mark.parametrize("settings", [None, NEVER])
+def test_clearing_one_gpu_withdraws_neither_it_nor_those_that_failed_with_it(settings):
+    bench = failing("exact:u1", settings=settings)
     bench.node.gpus[SLOTS[0]].clear()
-    assert holds(on(bench.cycle())) == dict.fromkeys(SLOTS[1:], "software_suspected")
+    assert on(bench.cycle(2)).withdrawn == {}
 
 
-def test_the_first_card_to_be_identified_after_a_reboot_is_not_taken_to_fail_alone():
-    bench = failing_alike("crash")
-    bench.restart(reboot=True, card_ids={SLOTS[0]: {"card-0"}})
-    assert holds(on(bench)) == {SLOTS[0]: "software_suspected"}
+def test_where_the_daemon_runs_no_probe_a_gpu_that_fails_alone_waits_for_no_other():
+    bench = Bench(2, settings=NEVER).probe("crash", "crash")
+    assert on(bench).withdrawn == {SLOTS[0]: ("crash",)}
+    assert on(bench.probe("crash", "crash", slot=SLOTS[1])).withdrawn == {}
+
+
+def test_a_gpu_stays_out_from_its_cure_until_its_proof():
+    bench = Bench(2).read(reliability(uncorrected={"umc": 1}))
+    out = {SLOTS[0]: ("uncorrectable_error",)}
+    assert on(bench).withdrawn == out
+    bench.restart(reboot=True)
+    bench.read(WELL, 3)
+    assert (bench.verdict(), on(bench).withdrawn) == ("unknown", out)
+    assert condition(on(bench.prove())) == ("False", "NoGPUFailed")
+
+
+def test_a_list_of_rules_also_narrows_what_awaits_proof_but_not_unreadable_state():
+    settings = Settings(withdraw=WithdrawSettings(rules=("hang",)))
+    gpus = [gpu(finding("awaiting_proof", "unknown", awaited=(rule,))) for rule in ("hang", "crash")]
+    decision = after([*gpus, gpu(finding("state_unreadable", "unknown"))], settings=settings)
+    assert decision.withdrawn == {A: ("hang",), C: ("state_unreadable",)}
 
 
 def test_the_cpu_device_withdraws_nothing():
     cpu = gpu(CRASH)(0)
     decision = after([lambda _: replace(cpu, identity=replace(cpu.identity, address="cpu", vendor="cpu"))])
-    assert (decision.held, condition(decision)) == ({}, ("False", "NoGPUFailed"))
-
-
-def test_the_first_to_fail_returns_when_the_last_fails_alike():
-    decision = after([gpu(CRASH), gpu()], [gpu(CRASH), gpu(CRASH)])
-    assert (decision.withdrawn, condition(decision)) == ({}, ("False", "SoftwareSuspected"))
-
-
-@pytest.mark.parametrize(
-    ("first", "other", "options", "waits"),
-    [
-        (CRASH, UNPROBED, {}, True),
-        (CRASH, CRASHED_ONCE, {}, True),
-        (CRASH, PASSED, {}, False),
-        (CRASH, BUSY, {}, False),
-        (CRASH, UNPROBED, {"settings": Settings(probe=ProbeSettings(when="never"))}, False),
-        (CRASH, UNPROBED, {"started_unix": NOW}, False),
-        (finding("crash", age=600), UNPROBED, {}, False),
-        (ERROR, UNPROBED, {}, False),
-    ],
-)
-def test_a_new_failure_waits_only_for_probes_that_are_about_to_run(first, other, options, waits):
-    decision = after([gpu(first), gpu(probe=other)], **options)
-    assert holds(decision) == ({A: "awaiting_probes"} if waits else {})
-    assert condition(decision) == (None if waits else ("True", "GPUFailed"))
+    assert (decision.suspected, condition(decision)) == ({}, ("False", "NoGPUFailed"))
 
 
 @pytest.mark.parametrize(
