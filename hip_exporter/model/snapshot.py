@@ -85,6 +85,7 @@ class Snapshot(Struct, frozen=True):
     attribution_up: Mapping[str, bool] = {}  # by source
     kernel_log_up: bool | None = None
     kernel_log_records_lost: int = 0
+    clock_synchronised: bool | None = None  # None unless probes keep to the clock
     sxids: Mapping[tuple[str, int], int] = {}  # by switch and code
     state_read: bool = True  # false while stored faults may be yet to come
     state_saved: bool = True
