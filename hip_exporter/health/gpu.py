@@ -15,6 +15,7 @@ from hip_exporter.health.cures import Signs
 from hip_exporter.health.drill import Drill
 from hip_exporter.health.evidence import at_address, evidence_of, gather_evidence
 from hip_exporter.health.journal import Journal, tell_changes
+from hip_exporter.health.ports import excused, with_ports
 from hip_exporter.health.record import Card, DriverRun, Moment, Slot, merged, with_known_ids
 from hip_exporter.health.refusals import Refusals
 from hip_exporter.health.rules import RULES
@@ -222,6 +223,9 @@ class Gpu:
             )
         self.refusals.take_reading(sample.reading, is_whole=None in self.targets)
         self.card = baselines.after_reading(self.card, sample.identity, sample.reading)
+        self.card = replace(
+            self.card, ports=with_ports(self.card.ports, self.address, sample.reading.network)
+        )
         if not sample.reading.suspended or not self.identity.model:
             self.identify(sample.identity)
         now, reliability = self._time.now(), sample.reading.reliability
@@ -324,14 +328,14 @@ class Gpu:
     def clear(self, rules: Collection[str] = (), *, forget: bool = False) -> list[str]:
         """Cure every finding, or those of these rules, unless its cause is there to see. Give their rules.
 
-        What is known of the card stays. `forget` drops the links and sensors that it used to have.
+        What is known of the card stays. `forget` drops the links, ports and sensors that it used to have.
         """
         before = self._open_rules()
         chosen = [rule for rule in before if rule in (rules or before) and rule != life.AWAITING_PROOF]
         if life.AWAITING_PROOF in rules:
             self.card = life.with_easiest_proof(self.card, self._time.now())
         if forget:
-            self.card = replace(self.card, sensors=frozenset(), links={})
+            self.card = replace(self.card, sensors=frozenset(), links={}, ports=excused(self.card.ports))
         self._count_afresh(chosen)
         self.judge(self._around)
 

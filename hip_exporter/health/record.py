@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from hip_exporter.model.device import Identity, Vendor
 from hip_exporter.model.health import Document, Finding
+from hip_exporter.model.network import KnownPort
 from hip_exporter.probing.repeats import Attempt, Case
 
 RECURRENCE_SECONDS = 7 * 86400
@@ -146,6 +147,7 @@ class Card(Struct, frozen=True):
     ras_events: Mapping[str, int] = {}  # events already seen, by kind
     sensors: frozenset[str] = frozenset()  # that have answered under this driver
     links: Mapping[int, str | None] = {}  # those that should be up, each with its far end if that is known
+    ports: Mapping[str, KnownPort] = {}  # the RDMA ports that should serve it, by `Port.key`
     resets_unix: tuple[float, ...] = ()  # the last few that the driver logged
     job_faults: tuple[JobFault, ...] = ()
     cleared_unix: Mapping[str, float] = {}  # by rule, when a person last cleared it
@@ -257,6 +259,7 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
         ras_events={**first.ras_events, **second.ras_events},
         sensors=older.sensors | newer.sensors,
         links={**older.links, **newer.links},
+        ports={**older.ports, **newer.ports},
         resets_unix=tuple(sorted([*resets, *newer.resets_unix])),
         job_faults=(*faults, *newer.job_faults),
         cleared_unix={**older.cleared_unix, **newer.cleared_unix},

@@ -1,9 +1,10 @@
 """Follows a GPU's error counters, to tell a storm of errors from the few that any GPU has."""
 
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
+from hip_exporter.health.ports import PortErrors
 from hip_exporter.model.sample import Reading
 
 WINDOW_SECONDS = 600.0
@@ -26,6 +27,7 @@ class Trends:
         self.work_seconds = 0.0  # for which the GPU has been seen busy
         self.fabric_unready_since: float | None = None
         self.max_lanes: int | None = None  # the last that was known in this slot
+        self.ports = defaultdict[str, PortErrors](PortErrors)  # by `Port.key`
         self._steps: deque[tuple[float, Source, int]] = deque()
         self._counts: dict[Source, int] = {}
         self._last_parts: tuple[object, ...] = ()
@@ -38,6 +40,8 @@ class Trends:
             self._counts, self._last_parts, self._links_up = {}, (), set()
         elif _is_working(reading):
             self.work_seconds += min(gap, _LONGEST_STEP_SECONDS)
+        for port in reading.network.ports if reading.network else ():
+            self.ports[port.key].take(port, now)
         self.max_lanes = reading.pcie.max_lanes or self.max_lanes
         if reading.fabric is None or reading.fabric.state == "ready":
             self.fabric_unready_since = None
@@ -58,6 +62,7 @@ class Trends:
     def forget(self) -> None:
         self._steps.clear()
         self.rises.clear()
+        self.ports.clear()
 
     def _take_counts(self, reading: Reading, now: float) -> None:
         links = reading.links.each

@@ -77,6 +77,7 @@ class KnownPort(Struct, frozen=True):
     gpu: str  # the slot that it served
     nearness: int
     bits_per_second: float  # the best so far
+    is_excused: bool = False  # a person has said not to expect it, and it has not been well since
 
 
 class Network(Struct, frozen=True):

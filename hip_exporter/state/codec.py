@@ -26,6 +26,7 @@ from hip_exporter.health.record import (
 )
 from hip_exporter.model.device import Identity, Vendor
 from hip_exporter.model.health import Document, Finding, Verdict
+from hip_exporter.model.network import KnownPort
 from hip_exporter.model.probe import Level, ProbeResult
 from hip_exporter.probing.repeats import Attempt, Case
 from hip_exporter.state.format import (
@@ -41,6 +42,7 @@ from hip_exporter.state.format import (
     StoredLogLine,
     StoredMoment,
     StoredPause,
+    StoredPort,
     StoredProof,
     StoredSoftware,
     StoredState,
@@ -155,6 +157,7 @@ def _read_slot(raw: Json) -> Slot:
         ras_events=stored.ras_events,
         sensors=frozenset(stored.sensors),
         links={link.index: link.far_end for link in stored.links},
+        ports={key: _as(KnownPort, one) for key, one in stored.ports.items()},
         resets_unix=tuple(stored.resets_unix),
         job_faults=tuple(_as(JobFault, fault) for fault in stored.job_faults),
         cleared_unix=stored.rules_cleared_unix
@@ -185,6 +188,7 @@ def _write_card(card: Card, former: Card | None = None) -> Json:
         ras_events=dict(card.ras_events),
         sensors=sorted(card.sensors),
         links=[StoredLink(index, far_end) for index, far_end in card.links.items()],
+        ports={key: _as(StoredPort, one) for key, one in card.ports.items()},
         resets_unix=list(card.resets_unix),
         cleared_unix=card.cleared_unix.get("recurring"),
         rules_cleared_unix=dict(card.cleared_unix),

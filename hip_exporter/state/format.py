@@ -78,6 +78,15 @@ class StoredLink(Struct):
     far_end: str | None
 
 
+class StoredPort(Struct):
+    name: str
+    address: str
+    gpu: str
+    nearness: int
+    bits_per_second: float
+    is_excused: bool = False
+
+
 class StoredLogLine(Struct):
     unix: float
     text: str
@@ -100,6 +109,7 @@ class StoredCard(Struct):
     ras_events: dict[str, int] = {}
     sensors: list[str] = []
     links: list[StoredLink] = []
+    ports: dict[str, StoredPort] = {}
     resets_unix: list[float] = []
     cleared_unix: float | None = None  # of `recurring`
     kernel_log: list[StoredLogLine] = []
