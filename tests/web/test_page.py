@@ -46,7 +46,7 @@ def text(snapshot, stalled=False):
         ),
         (
             node([PAUSED, PAUSED]),
-            "All 2 GPUs are paused 2 expected · 2 on the bus · 2 detected · paused until",
+            "are paused 2 paused, 2 never probed · 2 expected · 2 on the bus · 2 detected · paused",
         ),
         (node([replace(PAUSED, verdict="failed")]), "The GPU has failed"),
         (node([UNTESTED, UNTESTED]), "None of the 2 GPUs is being tested"),
@@ -63,7 +63,10 @@ def text(snapshot, stalled=False):
             "The GPU has failed. 8 GPUs are expected, and 7 are here",
         ),
         (node([UNPROVED, healthy_gpu(1)]), "1 of 2 GPUs awaits proof"),
-        (Snapshot((CPU,), "ok", ready=True), "The CPU device is healthy This machine has no GPU"),
+        (
+            Snapshot((CPU,), "ok", ready=True),
+            "The CPU device is healthy 1 ok, 1 never probed · This machine has no GPU",
+        ),
         (replace(snapshots.healthy_node(), verdict="failed", findings=(LOST,)), "This node needs attention"),
     ],
 )
@@ -76,7 +79,7 @@ def test_the_headline_is_the_nodes_verdict(snapshot, headline):
     [
         "Wrong answer The fp32 check got a wrong answer on xcc1/se2/cu5, twice. What to do: Take the GPU out",
         "Began 1h6m ago",
-        "Ends only on hip-exporter clear 0000:55:00.0 , which puts the GPU back in service and mends nothing",
+        "Ends when a person has seen to the card and runs hip-exporter clear 0000:55:00.0 , or replaces it",
         "hip-exporter report 0000:55:00.0",
         "Run the same probe again hip-exporter check --probe-only --gpu 0000:55:00.0",
         "Quick probe got a wrong answer 2m ago",
@@ -113,7 +116,7 @@ def test_a_later_pass_is_not_offered_as_good_news():
 def test_an_end_that_time_brings_is_given_as_a_time():
     mismatch = snapshots.finding("mismatch", "Wrong once.", 60, ends_unix=NOW + 7 * 86400)
     page = text(node([replace(healthy_gpu(0), verdict="degraded", findings=(mismatch,))]))
-    assert "UTC (in 7d) , or on hip-exporter clear 0000:05:00.0" in page
+    assert "UTC (in 7d)" in page
     assert "mismatch" not in page
 
 
@@ -208,6 +211,19 @@ def test_no_card_is_sent_back_for_a_fault_that_every_gpu_has():
         assert "Keep the card" not in text(node([FAILED, *others]))
 
 
+def test_gpus_that_were_never_probed_are_counted_with_the_reason_once():
+    busy = [replace(healthy_gpu(index), probes=(ProbeStatus(skip=BUSY),)) for index in range(8)]
+    top = text(node(busy)).partition("0000:05:00.0")[0]
+    assert ("8 ok, 8 never probed" in top, top.count(BUSY.message)) == (True, 1)
+    proved = text(node([replace(gpu, last_proved_unix=NOW - 7200) for gpu in busy]))
+    assert ("never probed" in proved.lower(), proved.count("Last passed 2h ago")) == (False, 8)
+
+
+def test_new_software_is_ruled_out_before_a_card_is_sent_back():
+    suspect = replace(FAILED, findings=(replace(FAILED.findings[0], software_is_new=True),))
+    assert "What to do: First rule out the driver" in text(node([suspect]))
+
+
 def test_a_pods_process_is_no_second_holder():
     page = render_page(node([replace(healthy_gpu(0), pods=(Pod("team", "a", "main"),))]), NOW, False)
     assert (page.count("<li>"), "On the GPU in all: 1 process" in page) == (1, True)
@@ -270,6 +286,7 @@ def test_a_latched_unit_is_named_after_a_restart_or_a_repartition(probes, partit
     [
         ({"backends_up": {"amd": False}}, "AMD telemetry is down"),
         ({"attribution_up": {"kubelet": False}}, "Attribution by kubelet is down"),
+        ({"clock_synchronised": False}, "The clock is not synchronised"),
         ({"state_saved": False}, "State cannot be saved"),
         ({"state_set_aside": 1}, "was set aside"),
         ({"reload_successful": False}, "The last reload failed"),

@@ -45,6 +45,7 @@ def gpu_card(gpu: GpuStatus, now: float, node: Surroundings, *, maps_units: bool
         (finding_box(one, now, gpu.identity, is_shared=one.rule in node.shared_rules) for one in findings),
         commands(gpu, node.shared_rules),
         scheduling(gpu),
+        (tag("p.note", sentence(note, address), data_key="note") for note in gpu.notes),
         _why_no_reading(gpu, now),
         holders(gpu),
         probe_panels(gpu, now, unprobed, maps_units=maps_units),

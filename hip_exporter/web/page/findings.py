@@ -10,6 +10,7 @@ from hip_exporter.web.page.standing import standing
 
 _MOST_HISTORY = 5
 _CAPITALS = {"vram": "VRAM", "Ecc": "ECC", "Nic": "NIC"}
+_NEW_SOFTWARE = "First rule out the driver, runtime and exporter, which have yet to pass on any GPU here."
 _SUSPECT_THE_SOFTWARE = (
     "Keep the card: every GPU here fails alike. See whether the driver, the runtime or this exporter has "
     "just changed, and whether other nodes with the same versions fail too."
@@ -38,7 +39,8 @@ def finding_box(
         clock(finding.started_unix),
         _end(finding, now, address),
     )
-    what_to_do = _SUSPECT_THE_SOFTWARE if is_shared else finding.advice
+    own_advice = f"{_NEW_SOFTWARE} {finding.advice}" if finding.software_is_new else finding.advice
+    what_to_do = _SUSPECT_THE_SOFTWARE if is_shared else own_advice
     advice = tag("p", tag("b", "What to do: "), sentence(what_to_do, address)) if what_to_do else None
     return tag(
         f"div.finding.{'drill' if finding.drill else finding.verdict}",
@@ -101,9 +103,7 @@ def history(findings: Sequence[Finding], now: float, address: str) -> Html | Non
 
 def _end(finding: Finding, now: float, address: str | None) -> Html:
     """`ends` lists the ways out with ", or ". Where time is one, it is the first, and becomes a time."""
-    if finding.ends_unix is not None:
-        _, comma, others = finding.ends.partition(", or ")
-        return join("Ends at ", until(finding.ends_unix, now), sentence(comma + others, address))
-    if finding.ends == "on `clear`":
-        return sentence("Ends only on `clear`, which puts the GPU back in service and mends nothing", address)
-    return sentence(f"Ends {finding.ends}", address)
+    if finding.ends_unix is None:
+        return sentence(f"Ends {finding.ends}", address)
+    _, comma, others = finding.ends.partition(", or ")
+    return join("Ends at ", until(finding.ends_unix, now), sentence(comma + others, address))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hip_exporter.model.device import CPU_ADDRESS
-from hip_exporter.model.snapshot import Snapshot
+from hip_exporter.model.snapshot import GpuStatus, Snapshot
 from hip_exporter.web.page.markup import Html, counted, dotted, join, until
 from hip_exporter.web.page.standing import Standing, obstacle, shared_faults, standing
 
@@ -60,6 +60,7 @@ def subtitle(snapshot: Snapshot, now: float) -> Html:
     drills = [one.ends_unix for gpu in snapshot.gpus for one in gpu.findings if one.drill and one.ends_unix]
     withdrawn = sum(bool(gpu.withdrawal and gpu.withdrawal.methods) for gpu in snapshot.gpus)
     return dotted(
+        _tally(snapshot),
         *known,
         f"{withdrawn} withdrawn" if withdrawn else None,
         join("paused until ", until(max(pauses), now)) if pauses else None,
@@ -100,8 +101,26 @@ def notes(snapshot: Snapshot) -> Iterator[str]:
     """Say what is no trouble, but changes what the verdicts mean or lead to."""
     if snapshot.probe_when == "never":
         yield "Probes are off, because `probe.when` is `never`. These verdicts rest on the readings alone."
+    waiting = [gpu for gpu in snapshot.gpus if _was_never_probed(gpu) and gpu.reading and not obstacle(gpu)]
+    skips = (probe.skip for gpu in waiting for probe in gpu.probes)
+    if reasons := list(dict.fromkeys(skip.message for skip in skips if skip)):
+        yield f"Never probed: {' '.join(reasons[:_MOST_OBSTACLES])}"
+    if snapshot.clock_synchronised is False:
+        yield "The clock is not synchronised, so probes beside a job do not fall in step with other nodes'."
     if (withdrawal := snapshot.withdrawal) and withdrawal.message and not any(withdrawal.errors.values()):
         yield withdrawal.message
+
+
+def _tally(snapshot: Snapshot) -> str | None:
+    """Such as `8 ok, 8 never probed`, since `ok` then rests on the readings alone."""
+    never = sum(map(_was_never_probed, snapshot.gpus))
+    verdicts = Counter("paused" if gpu.paused_until_unix else gpu.verdict for gpu in snapshot.gpus)
+    counts = (f"{count} {verdict}" for verdict, count in verdicts.items())
+    return ", ".join([*counts, f"{never} never probed"]) if never else None
+
+
+def _was_never_probed(gpu: GpuStatus) -> bool:
+    return gpu.last_proved_unix is None and not any(probe.runs for probe in gpu.probes)
 
 
 def _subject(snapshot: Snapshot, count: int) -> str:

@@ -103,6 +103,10 @@ def probe_summary(
     why = (unprobed or _skipped(next((probe.skip for probe in probes if probe.skip), None))).brief
     if why == _SKIPS["busy"] and (gpu.pods or gpu.jobs or count_processes(gpu)):
         why = "it is in use"
+    if not results and gpu.last_proved_unix:  # before a restart
+        return dotted(
+            join("Last passed ", ago(gpu.last_proved_unix, now)), f"none now: {why}" if why else None
+        )
     if not results:
         return join(f"Not probed: {why}" if why else "Not probed yet")
     last = min(results, key=lambda result: (result.outcome == "pass", result.finished_unix))
