@@ -89,7 +89,7 @@ def _suspects() -> str:
         _lately_held(lingering, AFTERMATH_SECONDS),
         *(as_finding(sign, name) for name, sign in signs.items()),
     )
-    return _over_range("max", " or ".join(f"group by (instance, gpu, rule) ({row})" for row in rows))
+    return _over_range("max", f"group by (instance, gpu, rule) ({' or '.join(rows)})")
 
 
 def _summary() -> list[Panel]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 import urllib.error
 import urllib.parse
@@ -108,6 +109,25 @@ def scraping(*addresses, interval="1s", **job_options):
     """A prometheus.yml that scrapes these exporters."""
     job = {"job_name": "hip-exporter", "static_configs": [{"targets": list(addresses)}], **job_options}
     return {"global": {"scrape_interval": interval, "evaluation_interval": interval}, "scrape_configs": [job]}
+
+
+class VictoriaMetrics(Server):
+    """Scrapes as `config` says, which is prometheus.yml as a dict."""
+
+    ready_path = "/health"
+
+    def __init__(self, folder, config):
+        super().__init__(folder, tools.require_program("victoria-metrics"), "-promscrape.config=scrape.yml")
+        (self.folder / "scrape.yml").write_text(yaml.safe_dump({"scrape_configs": config["scrape_configs"]}))
+        # It does not say which port the kernel chose.
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self.command[-1:] = "-storageDataPath=data", f"-httpListenAddr=127.0.0.1:{self._port}"
+
+    def _listening_address(self):
+        assert self.process.poll() is None, self.log_path.read_text()
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", self._port)) and f"127.0.0.1:{self._port}"
 
 
 class Alertmanager(Server):
