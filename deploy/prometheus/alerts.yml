@@ -151,6 +151,26 @@ groups:
           runbook_url: docs/runbook.md#hipgpuwornmemory
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
+      - alert: HipGpuNicDown
+        expr: gpu:hip_finding:active{rule="nic_down"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}A network port of GPU {{ $labels.gpu }} on {{ $labels.instance }} is down or has lost rate.'
+          runbook_url: docs/runbook.md#hipgpunicdown
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
+      - alert: HipGpuNicErrors
+        expr: gpu:hip_finding:active{rule="nic_errors"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}A network port of GPU {{ $labels.gpu }} on {{ $labels.instance }} keeps dropping, or has many errors.'
+          runbook_url: docs/runbook.md#hipgpunicerrors
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
       - alert: HipGpuMissing
         expr: max without (rule) (gpu:hip_finding:active{rule=~"missing|driver_not_bound"})
         for: 5m
