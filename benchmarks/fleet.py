@@ -1,6 +1,6 @@
 """What a real Prometheus spends on a simulated fleet: `python benchmarks/fleet.py [--gpus N]`.
 
-It takes about four minutes, on loopback. 10,000 GPUs need 4 GiB of memory. docs/prometheus.md has the method.
+It takes about four minutes, on loopback. 10,000 GPUs need 4 GiB of memory.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 It writes PNGs into FOLDER, and fails if a panel breaks, or clips a name, a row or a legend. FOLDER also
 keeps the libraries and what Prometheus recorded, so a second run is quick. It needs `make rigs`, and npm.
+The first run takes about ten minutes. Delete FOLDER/fleet to record the fleet again.
+
+The grid, variables, numbers, tables and graphs are Grafana's own code. The data source, the bands of the
+"Verdict" timeline and the text of an empty panel are our stand-ins for parts of its server.
 """
 
 import argparse

@@ -5,7 +5,9 @@ name: hip-exporter
 
 services:
   # This samples AMD GPUs through /sys, and shows the cpu device on a machine with no GPU.
-  # docs/grafana.md says what to add for NVIDIA GPUs, and for probes.
+  # For probes, or for NVIDIA GPUs, remove `command` and change these:
+  #   AMD     target: rocm, devices: [/dev/kfd, /dev/dri], and group_add with the number of the host's render group
+  #   NVIDIA  target: nvidia, gpus: all, and pid: host. The host needs the NVIDIA Container Toolkit.
   exporter:
     build:
       context: ../..

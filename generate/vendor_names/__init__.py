@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from generate import ROOT
 from generate.vendor_names.amd import AMD
 from generate.vendor_names.dcgm import DCGM
 from generate.vendor_names.names import Exporter, Name
@@ -48,7 +49,7 @@ def _joined(labelled: str, name: Name) -> str:
 
 
 def _file(group: str, purpose: str, rules: list[str]) -> str:
-    head = f"# Optional. Records {purpose}: docs/migrating.md.\n# {_MADE_BY}\n"
+    head = f"# Optional. Records {purpose}: docs/prometheus.md.\n# {_MADE_BY}\n"
     return f"{head}groups:\n  - name: hip-exporter.{group}\n    rules:\n" + "\n".join(rules)
 
 
@@ -93,10 +94,11 @@ def page() -> str:
         f"# The vendors' metric names\n\n<!-- {_MADE_BY} -->\n\n"
         "Each default name of the vendors' exporters is here: with the query that records it, or with the\n"
         "reason why none does. A name is absent on a card that lacks the reading.\n"
-        "[Migrating](migrating.md) says how to load the rules, and which labels their series have.\n"
+        "[Moving from a vendor's exporter](prometheus.md#moving-from-a-vendors-exporter) says how to load them.\n"
     )
     boards = "| `gpu_nodes_total` | The count of a node's boards with `hip_gpu_up` at 1 |"
-    return "\n".join((head, *_section(DCGM), *_section(AMD, boards)))
+    differences = (ROOT / "generate/vendor_names/differences.md").read_text()
+    return "\n".join((head, differences, *_section(DCGM), *_section(AMD, boards)))
 
 
 def files() -> dict[str, str]:

@@ -165,7 +165,7 @@ class Reader:
             raise UserError(
                 f"{self._server.url} shows no GPU held by {self._job.name} within "
                 f"{format_duration(since_seconds)}, so nothing is known of it.{partly} Check the name, "
-                "--since and --until, and that the exporters name their jobs (docs/attribution.md)"
+                "--since and --until, and that the exporters name their jobs (docs/jobs.md)"
             )
         if len(clusters := {labels.get("cluster", "") for labels, _ in series}) > 1:
             raise UserError(

@@ -28,10 +28,10 @@ def program(name, major=2):
     return str(path)
 
 
-def promtool(*arguments, major=2, **run_options):
+def promtool(*arguments, major=2, timeout=240, **run_options):
     """Give its output. It must succeed."""
     command = [program("promtool", major), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **run_options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **run_options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
 

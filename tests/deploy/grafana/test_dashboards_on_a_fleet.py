@@ -265,6 +265,6 @@ def test_the_vendors_dashboards_have_as_many_panels_with_data_as_the_docs_say(pr
         labels += ', job_id="77"' if of_a_job else ""
         return all(prometheus.query(f"{prefix}{name}{{{labels}}}") for name in names.split("+"))
 
-    page = (tools.REPOSITORY / "docs/migrating.md").read_text()
+    page = (tools.REPOSITORY / "docs/vendor-names.md").read_text()
     for title, panels in DASHBOARDS.items():
         assert f"| {title} | {sum(bool(has_data(panel)) for panel in panels)} | {len(panels)} |" in page
