@@ -1,8 +1,8 @@
 """What `hip-exporter job` costs beside one plain range query of the job's GPUs: `python benchmarks/job.py`.
 
 A real Prometheus holds 80 minutes of the simulated fleet, with every series that the command reads. Two large
-jobs and a small one have just ended, each with a rank that hung. The plain query is their GPUs' busy ratio, at
-every scrape of the job. Each time is the best of five, and includes reading the reply. The command's also
+jobs and a small one have just ended, each with a rank that hung. The plain query is their GPUs' busy ratio,
+at every scrape of the job. Each time is the best of five, and includes reading the reply. The command's also
 includes starting it. It takes about five minutes, and 4 GiB of temporary disk.
 """
 
@@ -60,7 +60,9 @@ def write_history(path, node, end):
     first_gpu = next(re.search(r'gpu="[^"]+"', one.labels)[0] for one in node if "gpu=" in one.labels)
     with path.open("w") as file:
         for number in range(GPUS // GPUS_A_NODE):
-            job = next((job for job in JOBS if number in job.nodes), Job(str(number // 8 + 1000), (), 3600, 0))
+            job = next(
+                (job for job in JOBS if number in job.nodes), Job(str(number // 8 + 1000), (), 3600, 0)
+            )
             stall = range(end - job.stall_seconds, end)
             for one, samples in usual.items():
                 has_hung = number in job.nodes[:1] and first_gpu in one.labels
@@ -117,7 +119,10 @@ def measure(server, job, end):
     def command():
         done = subprocess.run([*COMMAND, "job", job.id, "--prometheus", server.url, "--json"], stdout=-1)
         report = json.loads(done.stdout)
-        assert (report["gpus"], [one["node"] for one in report["suspects"]]) == (gpus, [name_of(job.nodes[0])])
+        assert (report["gpus"], [one["node"] for one in report["suspects"]]) == (
+            gpus,
+            [name_of(job.nodes[0])],
+        )
 
     floor, floor_cpu = best(server, plain)
     asked = 'prometheus_http_requests_total{code="200",handler="/api/v1/query(?:_range)?"}'

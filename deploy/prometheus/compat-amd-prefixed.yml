@@ -1,4 +1,4 @@
-# Optional. Records the names of AMD's device-metrics-exporter for AMD GPUs, with the prefix amd_: docs/migrating.md.
+# Optional. Records the names of AMD's device-metrics-exporter for AMD GPUs, with the prefix amd_: docs/prometheus.md.
 # Made by `make docs` from generate/vendor_names/.
 groups:
   - name: hip-exporter.amd-prefixed

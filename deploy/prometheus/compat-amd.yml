@@ -1,4 +1,4 @@
-# Optional. Records the names of AMD's device-metrics-exporter for AMD GPUs, with no prefix: docs/migrating.md.
+# Optional. Records the names of AMD's device-metrics-exporter for AMD GPUs, with no prefix: docs/prometheus.md.
 # Made by `make docs` from generate/vendor_names/.
 groups:
   - name: hip-exporter.amd

@@ -1,4 +1,4 @@
-# Optional. Records dcgm-exporter's names for NVIDIA GPUs: docs/migrating.md.
+# Optional. Records dcgm-exporter's names for NVIDIA GPUs: docs/prometheus.md.
 # Made by `make docs` from generate/vendor_names/.
 groups:
   - name: hip-exporter.dcgm

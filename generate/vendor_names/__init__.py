@@ -94,7 +94,7 @@ def page() -> str:
         f"# The vendors' metric names\n\n<!-- {_MADE_BY} -->\n\n"
         "Each default name of the vendors' exporters is here: with the query that records it, or with the\n"
         "reason why none does. A name is absent on a card that lacks the reading.\n"
-        "[Moving from a vendor's exporter](prometheus.md#moving-from-a-vendors-exporter) says how to load them.\n"
+        "[The manual](prometheus.md#moving-from-a-vendors-exporter) says how to load them.\n"
     )
     boards = "| `gpu_nodes_total` | The count of a node's boards with `hip_gpu_up` at 1 |"
     differences = (ROOT / "generate/vendor_names/differences.md").read_text()

@@ -69,7 +69,7 @@ prometheusRule:
   disabled: []
   # Where you serve docs/runbook.md. Each alert's runbook_url is this, with the alert's anchor.
   runbookUrl: ""
-  # Also record a vendor's metric names, as in docs/migrating.md: any of dcgm, amd and amd-prefixed.
+  # Also record a vendor's metric names, as in docs/prometheus.md: any of dcgm, amd and amd-prefixed.
   vendorNames: []
 
 dashboards:

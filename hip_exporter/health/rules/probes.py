@@ -23,7 +23,7 @@ WRONG_ANSWER = RuleEntry(
             2. Run `hip-exporter report ADDRESS > report.txt`. The report names the check that failed, and
                the compute unit or memory offset at fault. It also lists the card's recent jobs.
             3. Warn the owners of those jobs. For older jobs, see "Who ran here" in
-               [the node dashboard](grafana.md#finding-the-jobs-that-ran-on-a-bad-gpu).
+               [the node dashboard](prometheus.md#finding-the-jobs-that-ran-on-a-bad-gpu).
             4. Once the GPU is idle, run the replay command that the report gives. Then run
                `hip-exporter check --probe-only --level deep --gpu ADDRESS`.
             5. Send the card back with the report, even if those two pass. Faults of this kind come and go
