@@ -52,8 +52,11 @@ class Attributor:
     ) -> dict[str, tuple[Pod, ...]]:
         listing = _ask_kubelet(socket)
         containers = containers_by_id(self._paths.container_logs)
-        require_whole_listing(listing, containers.get(procfs.own_container or ""))
-        return find_pods(listing.allocations, gpus, tenants, containers, self._ignored_pods)
+        own = containers.get(procfs.own_container or "")
+        require_whole_listing(listing, own)
+        # Under DRA our own Pod claims every GPU with admin access, and the kubelet lists that as a tenant's.
+        allocations = [one for one in listing.allocations if one.holder != own]
+        return find_pods(allocations, gpus, tenants, containers, self._ignored_pods)
 
 
 @contextmanager

@@ -112,6 +112,14 @@ def test_a_kubelet_that_has_not_heard_from_its_api_server_is_not_believed(kubele
     assert attribute().sources == {"kubelet": None}
 
 
+def test_the_exporters_own_claim_is_no_allocation(kubelet, attribute, procfs, paths):
+    procfs.add_process("self", pod_cgroup("gpus-x7k2p"))
+    link_log(paths.container_logs, "monitoring", "gpus-x7k2p", "hip-exporter")
+    kubelet.allocate("monitoring", "gpus-x7k2p", "hip-exporter", "gpu.nvidia.com", "gpu-1")
+    kubelet.allocate(*HOLDER, "gpu.nvidia.com", "gpu-1")
+    assert [one.name for one in attribute().pods[NVIDIA.address]] == ["trainer"]
+
+
 def test_an_exporter_in_a_pod_must_find_itself_listed(kubelet, attribute, procfs, paths):
     procfs.add_process("self", pod_cgroup("hip-exporter-x7k2p"))
     link_log(paths.container_logs, "monitoring", "hip-exporter-x7k2p", "hip-exporter")
@@ -168,6 +176,7 @@ def test_vram_is_absent_where_it_cannot_be_known(kubelet, attribute, procfs):
     trainer = Process(10, None, 100)
     assert vram(attribute, sample(NVIDIA, trainer)) == [100]
     assert vram(attribute, sample(NVIDIA, trainer, Process(11, None, 5))) == [None]
+    (procfs.root / "2/comm").unlink()  # as under hidepid, where an unseen process may be alive
     assert vram(attribute, sample(NVIDIA, trainer, Process(404, None, 5))) == [None]
     assert vram(attribute, sample(NVIDIA, Process(10))) == [None]
     assert vram(attribute, Sample(NVIDIA, Reading(processes=None))) == [None]
