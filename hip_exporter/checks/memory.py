@@ -1,5 +1,7 @@
 """Memory holds patterns and their complements: 16 MiB, more than the caches, or nearly all that is free."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median_high
@@ -17,6 +19,7 @@ GIB = 1 << 30
 _REGION_BYTES = 4 * GIB
 _PAGE_BYTES = 2 * MIB
 _BYTE_ACCESS_BYTES = MIB
+_HOLD_SECONDS = 0.4  # one more pass and the freeing follow, all within a second
 _WORD_ACCESS = MemoryKernels()
 _BYTE_WRITES = MemoryKernels(fill="memory_fill_bytes", note=", written as bytes")
 _BYTE_READS = MemoryKernels(verify="memory_verify_bytes", note=", read as bytes")
@@ -62,40 +65,58 @@ def _run_large(trial: Trial, level: Level) -> None:
     size_bytes = size_to_test(level, properties, trial.runtime.free_bytes())
     if size_bytes < SCRATCH_BYTES:
         raise CannotTestError("low_memory", f"too little memory is free for the {level} level: free some")
-    with _allocated(trial, size_bytes) as regions:
-        trial.tested_bytes = size_bytes = sum(region.size_bytes for region in regions)
-        rate = (_run_deep if level == "deep" else _run_standard)(trial, regions, size_bytes)
+    rate = (_run_deep if level == "deep" else _run_standard)(trial, size_bytes)
     # A smaller buffer would time the cache, and rank this GPU above its peers.
-    if rate and size_bytes >= beyond_caches_bytes(properties):
+    if rate and (trial.tested_bytes or 0) >= beyond_caches_bytes(properties):
         trial.bytes_per_second["vram"] = rate
 
 
-def _run_standard(trial: Trial, regions: Sequence[Region], size_bytes: int) -> float | None:
+def _run_standard(trial: Trial, size_bytes: int) -> float | None:
     patterns = _patterns(trial, ["random"])
+    with _allocated(trial, size_bytes) as regions:
+        trial.tested_bytes = held_bytes = _size_of(regions)
 
-    def run_both() -> tuple[int, float]:
-        seconds = sum(run_pass(trial, regions, pattern, _WORD_ACCESS) for pattern in patterns)
-        return 2 * size_bytes * len(patterns), seconds
+        def run_both() -> tuple[int, float]:
+            seconds = sum(run_pass(trial, regions, pattern, _WORD_ACCESS) for pattern in patterns)
+            return 2 * held_bytes * len(patterns), seconds
 
-    return warm_rate(trial, run_both)
+        return warm_rate(trial, run_both)
 
 
-def _run_deep(trial: Trial, regions: Sequence[Region], size_bytes: int) -> float | None:
+def _run_deep(trial: Trial, size_bytes: int) -> float | None:
+    """Pass every pattern over the memory.
+
+    If a job may be given the GPU at any moment, the memory is taken just after asking, and is given back
+    sooner than a job can start.
+    """
     patterns = _patterns(trial, KINDS)
     trial.variants = [pattern.name for pattern in patterns]
-    seconds: list[float] = []
-    for pattern in patterns:
-        seconds.append(run_pass(trial, regions, pattern, _WORD_ACCESS))
-        trial.progress(len(seconds) / len(patterns))
-    return 2 * size_bytes / median_high(seconds) if min(seconds) > 0 else None
+    passes: list[tuple[int, float]] = []
+    while len(passes) < len(patterns):
+        trial.ask_for_memory()
+        end = time.monotonic() + (_HOLD_SECONDS if trial.request.asks_for_memory else math.inf)
+        with _allocated(trial, size_bytes, end) as regions:
+            for pattern in patterns[len(passes) :]:
+                passes.append((_size_of(regions), run_pass(trial, regions, pattern, _WORD_ACCESS)))
+                trial.progress(len(passes) / len(patterns))
+                if time.monotonic() >= end:
+                    break
+    trial.tested_bytes = min(held_bytes for held_bytes, _ in passes)
+    if any(seconds <= 0 for _, seconds in passes):
+        return None
+    return median_high(2 * held_bytes / seconds for held_bytes, seconds in passes)
+
+
+def _size_of(regions: Sequence[Region]) -> int:
+    return sum(region.size_bytes for region in regions)
 
 
 @contextmanager
-def _allocated(trial: Trial, size_bytes: int) -> Iterator[list[Region]]:
-    """Allocate as much as can be had. An error frees nothing, since a free waits for a hung device."""
+def _allocated(trial: Trial, size_bytes: int, end: float = math.inf) -> Iterator[list[Region]]:
+    """Allocate as much as can be had by `end`. An error frees nothing: a free waits for a hung device."""
     regions: list[Region] = []
     offset_bytes, piece_bytes = 0, _REGION_BYTES
-    while offset_bytes < size_bytes:
+    while offset_bytes < size_bytes and (not regions or time.monotonic() < end):
         piece_bytes = min(piece_bytes, size_bytes - offset_bytes)
         try:
             regions.append(Region(trial.runtime.allocate(piece_bytes), offset_bytes, piece_bytes))

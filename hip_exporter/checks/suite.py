@@ -1,23 +1,46 @@
-"""Runs a probe's checks: builds their kernels, goes through a level, and hunts."""
+"""Runs a probe's checks: builds their kernels, goes through a level, hunts, and spends a budget."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
+from hip_exporter.checks.harness.allowance import Allowance
 from hip_exporter.checks.harness.program import build_program, without_kernels
 from hip_exporter.checks.harness.trial import DEPTHS, Report, Trial, applies, module_of
 from hip_exporter.checks.harness.units import in_order, layout_of
 from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.model.checks import CHECK_NAMES, UNIT_CHECKS, checks_at
-from hip_exporter.model.probe import COMPILING, OPENING, CheckResult, Coverage, ProbeRequest, Skip, Stage
+from hip_exporter.model.probe import (
+    COMPILING,
+    OPENING,
+    TURN_LEAD_SECONDS,
+    WAITING,
+    CheckResult,
+    Coverage,
+    ProbeRequest,
+    Skip,
+    Stage,
+    Turn,
+)
 from hip_exporter.vendors.runtime import CannotTestError, Runtime
 
 _HUNT_SECONDS = 5.0
 _CPU_HUNT_SECONDS = 0.5
 _HUNT_STEPS = 20
+# Opening a context holds a tenant up too, so that keeps to the clock as well. A node's GPUs open in turn.
+_OPENING_SECONDS = 3.0
 
 # A probe imports this module while the driver starts, so the checks then cost it no time.
 for _name in CHECK_NAMES:
     module_of(_name)
+
+
+class _Cost(NamedTuple):
+    """What one run of a check takes from a tenant."""
+
+    seconds: float
+    voted_seconds: float  # the part that grows when its votes go on
 
 
 def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report) -> None:
@@ -33,6 +56,8 @@ def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report) -> No
             report(error.failure)
         program = without_kernels(error.skip)
     if program.code is not None:
+        if request.turn:
+            _await_instant(request.turn, report, early_seconds=_OPENING_SECONDS)
         report(Stage(OPENING))
         runtime.load(program.code)
     run_checks(runtime, request, report, program.unbuilt)
@@ -58,9 +83,15 @@ def run_level(workspace: Workspace, request: ProbeRequest, report: Report) -> No
     names = [name for name in names if applies(name, workspace.properties)]
 
     trials = [Trial(name, workspace, request, report) for name in names]
-    for trial in trials:
-        report(Stage(trial.name))
-        report(_run(trial, report))
+    if request.turn:
+        _await_instant(request.turn, report)
+        workspace.allowance = Allowance(request.turn.budget_seconds, workspace.properties)
+        _run_within(workspace.allowance, trials, report)
+    else:
+        workspace.allowance = None
+        for trial in trials:
+            report(Stage(trial.name))
+            report(_run(trial, report, _go_through))
 
     for verb, name in (
         ("inject into", request.injection and request.injection.check),
@@ -76,17 +107,65 @@ def run_level(workspace: Workspace, request: ProbeRequest, report: Report) -> No
 
 def run_check(workspace: Workspace, request: ProbeRequest, name: str, report: Report) -> CheckResult:
     """Run one check as the request's level would."""
-    return _run(Trial(name, workspace, request, report), report)
+    return _run(Trial(name, workspace, request, report), report, _go_through)
 
 
-def _run(trial: Trial, report: Report) -> CheckResult:
+def _await_instant(turn: Turn, report: Report, early_seconds: float = 0.0) -> None:
+    """Sleep until so long before the turn's next instant. If that is far off, the probe has missed one."""
+    now = time.time()
+    wait_seconds = turn.next_instant(now) - now
+    if wait_seconds > TURN_LEAD_SECONDS:
+        raise CannotTestError(
+            "interrupted",
+            "The probe was not ready at the instant when all GPUs are probed, so it sat that round out. "
+            "If this repeats, give the exporter more CPU.",
+        )
+    report(Stage(WAITING))
+    time.sleep(max(0, now + wait_seconds - early_seconds - time.time()))
+
+
+def _run_within(allowance: Allowance, trials: Sequence[Trial], report: Report) -> None:
+    """Run each check once, which shows what it costs. Then spend the rest of the allowance on new operands.
+
+    A check under suspicion gets half of that, first. The others all grow by the same multiple.
+    """
+    costs: dict[Trial, _Cost] = {}
+    for trial in trials:
+        report(Stage(trial.name))
+        left_seconds, allowance.voted_seconds = allowance.left_seconds, 0.0
+        result = _run(trial, report, module_of(trial.name).run)
+        if result.status == "pass" and (allowance.voted_seconds or trial.name == trial.request.hunt):
+            costs[trial] = _Cost(left_seconds - allowance.left_seconds, allowance.voted_seconds)
+        else:
+            report(result)
+    for trial in sorted(costs, key=lambda each: each.name != each.request.hunt):
+        spend = partial(_spend_on_suspect if trial.name == trial.request.hunt else _spend, allowance, costs)
+        trial.progress(0.5)
+        report(_run(trial, report, spend))
+        del costs[trial]
+
+
+def _spend(allowance: Allowance, costs: Mapping[Trial, _Cost], trial: Trial) -> None:
+    """Run a check again, with its share of what is left for all the checks in `costs`."""
+    spare_seconds = allowance.left_seconds - sum(each.seconds for each in costs.values())
+    if spare_seconds > 0:
+        allowance.multiple = spare_seconds / sum(each.voted_seconds for each in costs.values())
+        trial.nested(trial.name)
+
+
+def _spend_on_suspect(allowance: Allowance, costs: Mapping[Trial, _Cost], trial: Trial) -> None:
+    """A check with no vote cannot be made longer, so it is repeated."""
+    cost, reserve_seconds = costs[trial], allowance.left_seconds / 2
+    while trial.clean and (spare_seconds := allowance.left_seconds - reserve_seconds - cost.seconds) > 0:
+        allowance.multiple = spare_seconds / cost.voted_seconds if cost.voted_seconds else 0.0
+        trial.nested(trial.name)
+
+
+def _run(trial: Trial, report: Report, work: Callable[[Trial], None]) -> CheckResult:
     if skip := trial.workspace.unbuilt.get(trial.name):
         return CheckResult(trial.name, "could_not_test", skip=skip)
-    began = time.monotonic()
     try:
-        module_of(trial.name).run(trial)
-        if trial.name == trial.request.hunt != "sustained":  # that one is a hunt already
-            _hunt(trial, began)
+        work(trial)
     except CannotTestError as error:
         if error.failure:
             report(error.failure)
@@ -97,6 +176,13 @@ def _run(trial: Trial, report: Report) -> CheckResult:
         message = f"The compiler built no {trial.name} kernel for this device. Install a newer one."
         return CheckResult(trial.name, "could_not_test", skip=Skip("unsupported", message))
     return trial.result()
+
+
+def _go_through(trial: Trial) -> None:
+    began = time.monotonic()
+    module_of(trial.name).run(trial)
+    if trial.name == trial.request.hunt != "sustained":  # that one is a hunt already
+        _hunt(trial, began)
 
 
 def _hunt(trial: Trial, began: float) -> None:

@@ -86,6 +86,7 @@ class ProbeRequest(Struct, frozen=True):
     load_seconds: float | None = None  # how long `sustained` lasts, if not for its usual time
     hunt: str | None = None  # a check to run again and again, after the level's own
     peer: "ProbeRequest | None" = None  # another GPU: the path between the two is tested, and no check runs
+    beside_tenant: bool = False  # the GPU was in use when it began
     turn: Turn | None = None  # with one, `hunt` is the check that gets the budget first
     asks_for_memory: bool = False  # it takes most of the VRAM only with the parent's leave, and briefly
 
@@ -161,7 +162,7 @@ class Shortage(Struct, frozen=True, tag=True):
 
 
 class Asking(Struct, frozen=True, tag=True):
-    """The probe is about to take most of the VRAM, and waits for a line on its stdin."""
+    """The probe is about to take most of the VRAM, and waits for its parent to send this back."""
 
 
 class Finished(Struct, frozen=True, tag=True):

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -14,6 +15,7 @@ from hip_exporter.model.probe import (
     Opened,
     Shortage,
     Stage,
+    Turn,
 )
 from rigs import tools
 from rigs.daemon import eventually
@@ -104,12 +106,6 @@ def test_a_shortage_is_reported_before_the_stage_that_it_may_end(tmp_path):
     assert (type(shortage), stage, last) == (Shortage, Stage("open"), Finished("complete"))
 
 
-def test_time_lost_before_the_checks_is_not_the_gpus_timeout(cache):
-    transcript = run_worker(probe_request(cache, timeout_seconds=0.001))
-    assert (transcript.messages[-2], transcript.last.ending) == (Stage("compile"), "could_not_test")
-    assert "probe.timeout" in transcript.last.skip.message
-
-
 def test_what_a_killed_compile_left_is_removed_by_the_next(cache, tmp_path):
     temporary, slow = tmp_path / "tmp", tmp_path / "slow-c++"
     (temporary / "another program's").mkdir(parents=True)
@@ -124,3 +120,18 @@ def test_what_a_killed_compile_left_is_removed_by_the_next(cache, tmp_path):
         eventually(lambda: list(temporary.rglob("half.o")))
         assert "half.o" in left_after_a_compile()
     assert left_after_a_compile() == {"another program's"}
+
+
+def test_beside_a_tenant_the_context_opens_first_and_the_checks_begin_at_the_instant(cache):
+    run_worker(probe_request(cache))  # to fill the cache
+    instant = time.time() + 2.5
+    with started_worker(probe_request(cache, turn=Turn(instant, 0.0))) as (_, messages):
+        seen = [(message, time.time()) for message in messages if isinstance(message, Stage)]
+    names = [stage.name for stage, _ in seen]
+    assert names[:6] == ["open", "compile", "wait", "open", "wait", "launch"]
+    assert instant <= seen[5][1] < instant + 1
+
+
+def test_a_probe_that_has_missed_its_instant_opens_no_context(cache):
+    transcript = run_worker(probe_request(cache, turn=Turn(time.time() - 1, 1.0)))
+    assert (transcript.messages[-2], transcript.last.skip.reason) == (Stage("compile"), "interrupted")

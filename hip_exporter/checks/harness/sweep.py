@@ -233,6 +233,9 @@ def _launch(trial: Trial, batch: Sequence[Sweep]) -> None:
     for each, output, (start, stop) in zip(batch, outputs_at, marks, strict=True):
         each.kernel_seconds = runtime.elapsed_seconds(start, stop)
         each.read(bytes(host.view[output : output + each.output_bytes]))
+        if allowance := trial.workspace.allowance:
+            each.kernel_seconds = allowance.held_seconds(each.kernel_seconds, each.ticks)
+            allowance.charge(each.kernel_seconds)
 
 
 def _inject(trial: Trial, clean: Sweep, unit: str | None) -> Sweep:

@@ -15,7 +15,15 @@ from hip_exporter.checks.harness.units import in_order
 from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.model.checks import Level
 from hip_exporter.model.device import Properties
-from hip_exporter.model.probe import CheckResult, Injection, Mismatch, ProbeMessage, ProbeRequest, Stage
+from hip_exporter.model.probe import (
+    Asking,
+    CheckResult,
+    Injection,
+    Mismatch,
+    ProbeMessage,
+    ProbeRequest,
+    Stage,
+)
 from hip_exporter.vendors.runtime import CannotTestError
 
 THREADS = 256
@@ -147,6 +155,11 @@ class Trial:
     def progress(self, done_ratio: float) -> None:
         self._report(Stage(self.name, done_ratio))
 
+    def ask_for_memory(self) -> None:
+        """Wait until the parent has seen that nobody has been given the GPU, if the request says to."""
+        if self.request.asks_for_memory:
+            self._report(Asking())
+
     @contextmanager
     def on_device(self, *kernels: str) -> Iterator[None]:
         """Queue work inside. On the way out it is waited for, and its time goes to the check's duration.
@@ -155,6 +168,8 @@ class Trial:
         """
         for kernel in kernels:
             self.runtime.has_kernel(kernel)
+        if self.workspace.allowance:
+            self.workspace.allowance.take_turn()
         start = self.runtime.mark()
         yield
         end = self.runtime.mark()

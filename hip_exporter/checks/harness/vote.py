@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from hip_exporter.checks.harness.allowance import Allowance
 from hip_exporter.checks.harness.judge import LEAST_VOTERS
 from hip_exporter.checks.harness.sweep import Job, Sweep, run_on_every_unit, run_together
 from hip_exporter.checks.harness.trial import Trial, fold
@@ -57,7 +58,10 @@ def vote(trial: Trial, jobs: Mapping[str, Job]) -> dict[str, Sweep]:
     unfinished = [(variant, each) for variant, each in sweeps.items() if each.built and each.job.rounds]
     for done, (variant, each) in enumerate(unfinished):
         now = time.monotonic()
-        _go_on(trial, each, variant, now + (end - now) / (len(unfinished) - done))
+        if allowance := trial.workspace.allowance:
+            _go_on_briefly(trial, each, variant, allowance)
+        else:
+            _go_on(trial, each, variant, now + (end - now) / (len(unfinished) - done))
     return sweeps
 
 
@@ -90,3 +94,15 @@ def _go_on(trial: Trial, first: Sweep, variant: str, end: float) -> None:
         job = first.job._replace(rounds=min(rounds, left), seed=fold(first.job.seed, left))
         last = run_on_every_unit(trial, job, variant)
         left -= job.rounds
+
+
+def _go_on_briefly(trial: Trial, first: Sweep, variant: str, allowance: Allowance) -> None:
+    """Spend this vote's share of a tenant's time, in short launches.
+
+    A launch's seed does not depend on its length, so a repeat meets nearly all of the same operands.
+    """
+    reserve_seconds, last, length, seed = allowance.begin_vote(first.kernel_seconds), first, 1, first.job.seed
+    while trial.clean and (length := allowance.next_length(length, last.kernel_seconds, reserve_seconds)):
+        seed = fold(seed, 1)
+        job = first.job._replace(rounds=first.job.rounds * length, seed=seed)
+        last = run_on_every_unit(trial, job, variant)

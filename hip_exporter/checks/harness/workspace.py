@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from hip_exporter.checks.harness.allowance import Allowance
 from hip_exporter.model.probe import Skip
 from hip_exporter.vendors.runtime import HostBuffer, Runtime
 
@@ -17,6 +18,7 @@ class Workspace:
     def __init__(self, runtime: Runtime, unbuilt: Mapping[str, Skip] | None = None) -> None:
         self.runtime = runtime
         self.unbuilt = unbuilt or {}  # the checks whose kernels the runtime lacks, and why
+        self.allowance: Allowance | None = None  # while a probe works beside a tenant, within a budget
         self.properties = runtime.properties
         self.units = self.properties.multiprocessors or 1
         self.scratch = runtime.allocate(SCRATCH_BYTES)
