@@ -28,6 +28,8 @@ spec:
           env:
             - {name: CACHE_DIRECTORY, value: /tmp/cache}
             - {name: HOME, value: /tmp}
+          volumeMounts:
+            - {name: hip-exporter, mountPath: /run/hip-exporter, readOnly: true}
           resources:
             limits:
               # As many as the job takes: the kubelet then hands the job these same GPUs.
@@ -38,3 +40,9 @@ spec:
           resources:
             limits:
               amd.com/gpu: 1
+      volumes:
+        # The daemon's socket, through which it gets the results, and so remembers a fault and withdraws the GPU.
+        # The socket also takes `clear` and `pause`: never mount it in the job's own containers. Pod Security
+        # allows a hostPath only at the level `privileged`. Without this volume, the check still gates the job.
+        - name: hip-exporter
+          hostPath: {path: /run/hip-exporter, type: DirectoryOrCreate}
