@@ -17,6 +17,7 @@ from hip_exporter.errors import UserError
 from hip_exporter.examining.daemon_link import DaemonLink
 from hip_exporter.examining.examination import Examination, Plan, TargetReport
 from hip_exporter.examining.survey import Survey
+from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import COMPILING
 from hip_exporter.probing.probe import Probe, make_request
@@ -26,14 +27,16 @@ from hip_exporter.web.server import check_port, check_web_config
 
 
 class Step(Struct, frozen=True):
-    step: Literal["bus", "driver", "tenants", "permissions", "runtime", "compiler", "probe", "state", "port"]
+    step: Literal[
+        "bus", "driver", "tenants", "permissions", "runtime", "compiler", "probe", "clock", "state", "port"
+    ]
     result: Literal["ok", "warning", "problem", "skipped"]
     message: str  # with the cure, where one is needed
     gpu: str | None = None
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    steps = [*asyncio.run(_examine_devices(settings)), _state(settings), _port(settings)]
+    steps = [*asyncio.run(_examine_devices(settings)), *_clock(settings), _state(settings), _port(settings)]
     healthy = all(step.result != "problem" for step in steps)
     if arguments.json:
         print_json({"ok": healthy, "steps": steps})
@@ -113,6 +116,12 @@ def _compiler_and_probe(report: TargetReport) -> Iterator[Step]:
     if probe.checks:
         yield Step("compiler", "ok", "The kernels are built.", report.gpu)
     yield Step("probe", "ok" if report.verdict == "ok" else "problem", report.message, report.gpu)
+
+
+def _clock(settings: Settings) -> Iterator[Step]:
+    if settings.probe.when == "steady":
+        trouble = why_clock_is_unsure()
+        yield Step("clock", "warning" if trouble else "ok", trouble or "The clock is synchronised.")
 
 
 def _state(settings: Settings) -> Step:

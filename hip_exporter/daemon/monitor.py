@@ -22,6 +22,7 @@ from hip_exporter.health.samples import FRESH_FOR_INTERVALS
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.card_ids import read_card_ids
 from hip_exporter.host.kernel_log import boot_id
+from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.logs import ErrorLog, log
 from hip_exporter.model.sample import Sample, Sampled
 from hip_exporter.model.snapshot import Snapshot
@@ -221,6 +222,11 @@ class Monitor:
             gpu.status(attribution, counts_driver_events=bool(self._driver_events.readable))
             for _, gpu in sorted(node.gpus.items())
         )
+        needs_clock = self.settings.probe.when == "steady"
+        clock_trouble = why_clock_is_unsure() if needs_clock else None
+        self._errors.report("clock", clock_trouble)
+        if clock_trouble:
+            gpus = tuple(replace(gpu, notes=(*gpu.notes, clock_trouble)) for gpu in gpus)
         stall_seconds = max(FRESH_FOR_INTERVALS * self.settings.sample.interval_seconds, _LEAST_STALL_SECONDS)
         snapshot = Snapshot(
             gpus=gpus,
@@ -233,6 +239,7 @@ class Monitor:
             attribution_up={source: error is None for source, error in attribution.sources.items()},
             kernel_log_up=self._driver_events.readable,
             kernel_log_records_lost=self._driver_events.records_lost,
+            clock_synchronised=not clock_trouble if needs_clock else None,
             sxids=node.sxids.shown(self.settings.sample.interval_seconds, time.monotonic()),
             state_read=self._keeper.has_read,
             state_saved=self._keeper.saved,

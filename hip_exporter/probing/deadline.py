@@ -3,7 +3,7 @@
 from typing import Literal
 
 from hip_exporter.host.stopwatch import Lap
-from hip_exporter.model.probe import COMPILING, Skip
+from hip_exporter.model.probe import COMPILING, TURN_LEAD_SECONDS, WAITING, Skip
 
 _PATIENCE_TIMEOUTS = 10  # how far a slow host may stretch a probe
 _LEAST_PATIENCE_SECONDS = 30.0
@@ -31,6 +31,7 @@ class Deadline:
     """Counts a probe's own time against its timeout: the time that it ran or slept, but was not held up.
 
     A compiler's CPU time is free. If it were not, a slow host would never get its kernels into the cache.
+    So is the wait for a turn.
     """
 
     def __init__(self, timeout_seconds: float) -> None:
@@ -54,9 +55,11 @@ class Deadline:
             return STARVED
         if self._stage == COMPILING:
             return self._note_compiling(lap)
+        self._since_progress = _add(self._since_progress, lap)
+        if self._stage == WAITING and self._since_progress.own_seconds <= 2 * TURN_LEAD_SECONDS:
+            return None
         self._own_seconds += lap.own_seconds
         self._wall_seconds += lap.seconds
-        self._since_progress = _add(self._since_progress, lap)
         if self._is_hung():
             return "hung"
         patience_seconds = max(_PATIENCE_TIMEOUTS * self._timeout_seconds, _LEAST_PATIENCE_SECONDS)

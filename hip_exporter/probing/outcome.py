@@ -98,9 +98,17 @@ def conclude(
         properties=opened.properties if opened else None,
         call_failures=_all(reports, CallFailure),
         injection=request.injection,
-        hunt=request.hunt,
+        hunt=_hunt_of(request, checks),
+        turn=request.turn,
         load_seconds=request.load_seconds,
     )
+
+
+def _hunt_of(request: ProbeRequest, checks: Sequence[CheckResult]) -> str | None:
+    """A turn is too short to pass for a hunt. But what it has found may be so rare that only a hunt can."""
+    if request.turn is None:
+        return request.hunt
+    return next((check.name for check in checks if check.status == "wrong_answer"), None)
 
 
 def timed_out_beside_tenant(result: ProbeResult) -> bool:

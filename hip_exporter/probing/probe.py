@@ -13,6 +13,9 @@ from hip_exporter.config.settings import Settings
 from hip_exporter.host.stopwatch import Stopwatch
 from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.probe import (
+    COMPILING,
+    TURN_DUTY_RATIO,
+    Asking,
     Finished,
     Injection,
     Level,
@@ -21,6 +24,7 @@ from hip_exporter.model.probe import (
     ProbeResult,
     Skip,
     Stage,
+    Turn,
 )
 from hip_exporter.probing.deadline import Deadline, Expiry
 from hip_exporter.probing.outcome import conclude
@@ -73,6 +77,12 @@ def request_for(
     return make_request(settings, identity, partition, level, seed, injection, hunt=hunt, load_seconds=load)
 
 
+def in_turn(request: ProbeRequest, turn: Turn) -> ProbeRequest:
+    return replace(
+        request, turn=turn, timeout_seconds=request.timeout_seconds + turn.budget_seconds / TURN_DUTY_RATIO
+    )
+
+
 class Probe:
     """One running probe. Making it starts the child, which inherits `locks` and keeps them while stuck."""
 
@@ -86,9 +96,12 @@ class Probe:
         boot_id: str | None = None,
     ) -> None:
         self.request = request
-        self.beside_tenant = False
+        self.beside_tenant = request.beside_tenant  # or one has come since
         self.child: Child | None = None
+        self.is_asking = asyncio.Event()  # for leave to take the memory
         self._on_stage = on_stage
+        self._stage: str | None = None
+        self._must_give_way: str | None = None
         self._reports: list[ProbeMessage] = []
         self._cut_short: Skip | None = None
         self._deadline = Deadline(request.timeout_seconds)
@@ -113,6 +126,20 @@ class Probe:
             self._cut_short = Skip("interrupted", why)
             self.child.stop()
 
+    def give_way(self, why: str) -> None:
+        """Interrupt it, but let a compile finish first.
+
+        That uses no GPU, and takes longer than a gap between jobs. Cut short, it would never fill the cache.
+        """
+        self._must_give_way = why
+        if self._stage != COMPILING:
+            self.interrupt(why)
+
+    def allow(self) -> None:
+        assert self.child
+        self.is_asking.clear()
+        self.child.send(Asking())
+
     async def ended(self) -> None:
         if self.child:
             await asyncio.shield(self.child.ended)
@@ -135,7 +162,12 @@ class Probe:
             self.child.stop("flood")
         if isinstance(report, Finished):
             self.child.stop()  # its pipe would close only once the driver had let go of its memory
+        if isinstance(report, Asking):
+            self.is_asking.set()
         if isinstance(report, Stage):
+            self._stage = report.name
+            if self._must_give_way:
+                self.give_way(self._must_give_way)
             self._on_stage(report)
             self._expire(self._deadline.note_progress(report.name))
             injection = self.request.injection

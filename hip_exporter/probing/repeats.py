@@ -89,7 +89,8 @@ def advance(waiting: Case | None, result: ProbeResult) -> tuple[Case, Case | Non
 def _settles(first: ProbeResult, second: ProbeResult) -> bool:
     """A repeat is as hard as the first. A wrong answer after anything else is news, and needs its own."""
     is_wrong = second.outcome == "wrong_answer"
-    if second.level != first.level or not attempt_of(second).is_as_hard_as(attempt_of(first)):
+    is_as_hard = (first.turn and second.turn) or attempt_of(second).is_as_hard_as(attempt_of(first))
+    if second.level != first.level or not is_as_hard:
         return False
     if first.outcome == "wrong_answer":
         return second.seed == first.seed and (has_tested(second) or bool(dissenting_checks(second)))

@@ -10,6 +10,8 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from hip_exporter.config.settings import Settings
 from hip_exporter.host.kernel_log import boot_id
 from hip_exporter.model.probe import ProbeRequest, ProbeResult, Skip, Stage
@@ -25,6 +27,8 @@ _LOCK_POLL_SECONDS = 0.05
 
 _LOCKED = Skip("busy", "Another probe holds the GPU: the daemon's, one of `check`, or one that is stuck.")
 _STALE = Skip("busy", "The GPU has no fresh sample, so it may be in use. Run `hip-exporter doctor`.")
+_ARRIVED = "A tenant arrived, so the probe made way."
+_UNSURE = "It could not be told whether the GPU was still free, so the probe left its memory alone."
 
 
 class Policy(Protocol):
@@ -119,10 +123,13 @@ class Runner:
             return
         if objection := self._objection():
             probe.interrupt(objection.message)
+        elif probe.request.turn:
+            if any(tenancy.has_new_tenant() for tenancy in self._tenancies):
+                probe.give_way(_ARRIVED)
         elif not probe.beside_tenant and any(map(self._has_tenant, self._tenancies)):
             probe.beside_tenant = True
             if not self._policy.may_stay_beside_tenant(probe.request):
-                probe.interrupt("A tenant arrived, so the probe made way.")
+                probe.give_way(_ARRIVED)
 
     async def _lock(self) -> Skip | None:
         sysfs, deadline = self._policy.settings.path.sysfs, time.monotonic() + self._policy.lock_seconds
@@ -152,8 +159,9 @@ class Runner:
     def _launch(self, request: ProbeRequest, on_stage: Callable[[Stage], None]) -> Probe:
         assert len(self._locks) == len(self._tenancies)
         boot = boot_id(self._policy.settings.path.procfs)
+        is_in_use = any(tenancy.occupancy.idle_since is None for tenancy in self._tenancies)
+        request = replace(request, beside_tenant=is_in_use)
         probe = Probe(self._supervisor, request, self._locks, on_stage, boot_id=boot)
-        probe.beside_tenant = any(tenancy.occupancy.idle_since is None for tenancy in self._tenancies)
         if probe.child:
             self.probe = probe
             probe.child.reaped.add_done_callback(lambda _: self._note_gone())
@@ -172,14 +180,30 @@ class Runner:
         async def watch(address: str) -> None:
             while True:
                 await asyncio.sleep(self._policy.watch_seconds)
-                if not probe.beside_tenant:
+                if probe.request.turn or not probe.beside_tenant:
                     await self._policy.sample(address)
                 self.make_way()
 
-        await asyncio.gather(*(watch(tenancy.address) for tenancy in self._tenancies))
+        await asyncio.gather(self._answer(probe), *(watch(tenancy.address) for tenancy in self._tenancies))
+
+    async def _answer(self, probe: Probe) -> None:
+        """Let the probe take the memory only on a new look. The scheduler goes last, as it knows first."""
+        while await probe.is_asking.wait():
+            asked_at = time.monotonic()
+            await asyncio.gather(*(self._policy.sample(tenancy.address) for tenancy in self._tenancies))
+            await self._policy.consult()
+            self.make_way()
+            is_sure = all(
+                one.gpu.sampled_at > asked_at - _FRESH_SECONDS
+                and self._policy.is_allocated(one.address) is not None
+                for one in self._tenancies
+            )
+            if not is_sure and not probe.beside_tenant:
+                probe.interrupt(_UNSURE)
+            probe.allow()
 
     def _objection(self) -> Skip | None:
         return next(filter(None, (self._policy.objection(one.address) for one in self._tenancies)), None)
 
     def _has_tenant(self, tenancy: Tenancy) -> bool:
-        return bool(self._policy.is_allocated(tenancy.address)) or tenancy.has_tenant_beside_probe()
+        return bool(self._policy.is_allocated(tenancy.address)) or tenancy.has_new_tenant()

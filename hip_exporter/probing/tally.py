@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from hip_exporter.model.probe import COMPILING, OPENING, ProbeResult, Skip
+from hip_exporter.model.probe import COMPILING, OPENING, WAITING, ProbeResult, Skip
 from hip_exporter.model.snapshot import CheckStatus, ProbeStatus
 from hip_exporter.probing.repeats import has_failed, has_tested
 
@@ -42,7 +42,7 @@ def _with_checks(status: ProbeStatus, result: ProbeResult) -> ProbeStatus:
         for check in result.checks
         if check.status in ("pass", "wrong_answer")
     }
-    if has_failed(result) and result.stage and result.stage not in (OPENING, COMPILING):
+    if has_failed(result) and result.stage and result.stage not in (OPENING, COMPILING, WAITING):
         checks.setdefault(result.stage, CheckStatus(False, result.finished_unix))
     latencies = (check.launch_latency_seconds for check in result.checks)
     status = replace(

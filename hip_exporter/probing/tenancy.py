@@ -60,8 +60,11 @@ class Tenancy:
         if not self.may_show_our_probe():
             self.occupancy = observe(self.occupancy, self.gpu.reading, allocated, time.monotonic())
 
-    def has_tenant_beside_probe(self) -> bool:
-        """No reading is no tenant: a hung GPU often gives none, and making way would hide the hang."""
+    def has_new_tenant(self) -> bool:
+        """Say whether a process has come since the probe began.
+
+        No reading is no tenant: a hung GPU often gives none, and making way would hide the hang.
+        """
         pids, sampled_at = tenants(self.gpu.reading), self.gpu.sampled_at
         if pids is None and self.gpu.reading:
             # Memory with no owner in sight: a hidden tenant, or for a moment our own context as it opens.
@@ -70,4 +73,4 @@ class Tenancy:
         self._unsure_since = None
         # KFD gives the host's pids, so from another namespace one of them may be ours.
         may_be_ours = not self._sees_host_pids and self.gpu.identity.vendor == "amd"
-        return len(pids or ()) > may_be_ours
+        return len((pids or frozenset()) - self.occupancy.pids) > may_be_ours

@@ -34,6 +34,15 @@ def probe(act):
     send("Stage", name="open")
     send("Opened", properties={"platform": "hip", "name": "Staged", "architecture": "gfx942"})
     send("Stage", name="compile" if act == "compiler-crash" else "integer")
+    if act == "slow-compile":
+        send("Stage", name="compile")
+        while not (FOLDER / "gate").exists():
+            time.sleep(0.02)
+        (FOLDER / "compiled").touch()
+        send("Stage", name="open")
+        sys.stdin.read()
+    if request["asks_for_memory"]:
+        ask_for_memory(act)
     if act == "gated":
         while not (FOLDER / "gate").exists():
             time.sleep(0.02)
@@ -52,6 +61,14 @@ def probe(act):
         send("CheckResult", name="integer", status="pass", duration_seconds=1e-4, operations_per_second=rates)
     send("Coverage", seen=["se0/cu0", "se0/cu1"], expected=2)
     send("Finished", ending="complete")
+
+
+def ask_for_memory(act):
+    while act == "gated" and not (FOLDER / "gate").exists():
+        time.sleep(0.02)
+    send("Asking")
+    if sys.stdin.readline():
+        (FOLDER / "took-memory").touch()
 
 
 def misbehave(act):

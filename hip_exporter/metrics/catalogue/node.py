@@ -53,6 +53,11 @@ NODE: tuple[Family[Snapshot], ...] = (
         lambda node: node.probe_when != "never",
     ),
     Family(
+        "hip_exporter_clock_synchronised",
+        "Whether the host's clock is known to be synchronised. Only under `probe.when: steady`.",
+        lambda node: node.clock_synchronised,
+    ),
+    Family(
         "hip_exporter_config_last_reload_successful",
         "Whether the last reload took effect.",
         lambda node: node.reload_successful,
