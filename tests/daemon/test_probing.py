@@ -97,8 +97,9 @@ def test_a_pass_ends_a_crash_but_not_a_wrong_answer(tree, stage):
         assert metrics.findings(GPU) == {"wrong_answer"}
         assert metrics.by("unit", "hip_gpu_faulty_unit_info") == {"se0/cu1": 1}
         evidence = daemon.status()["gpus"][0]["evidence"][0]
-    assert len({probe["seed"] for probe in stage.probes()[:6]}) == 4
-    seed = stage.probes()[2]["seed"]
+    *repeats_and_proofs, later = (probe["seed"] for probe in stage.probes()[:6])
+    (seed,) = set(repeats_and_proofs)
+    assert later != seed
     assert (
         evidence["replay_command"]
         == f"hip-exporter check --probe-only --gpu {GPU} --level quick --seed {seed}"
