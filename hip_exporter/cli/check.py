@@ -10,15 +10,16 @@ from typing import get_args
 from msgspec.structs import replace
 
 from hip_exporter import __version__
+from hip_exporter.acceptance.baseline import Baseline, kernels_release, read_baseline
+from hip_exporter.acceptance.rates import find_slow
 from hip_exporter.cli.arguments import add_gpus, duration
-from hip_exporter.cli.baseline import Baseline, kernels_release, read_baseline
 from hip_exporter.cli.check_output import CheckReport, print_report
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, FAULT, HEALTHY
 from hip_exporter.cli.output import print_json
 from hip_exporter.cli.progress import Progress
-from hip_exporter.cli.rates import find_slow
 from hip_exporter.config.settings import Settings
 from hip_exporter.errors import UserError
+from hip_exporter.examining.card import describe_card
 from hip_exporter.examining.daemon_link import DaemonLink
 from hip_exporter.examining.examination import Examination, Plan, TargetReport
 from hip_exporter.examining.peers import examine_peers
@@ -27,6 +28,7 @@ from hip_exporter.examining.survey import Survey
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.gpu_ids import find_gpu
+from hip_exporter.host.name import host_name
 from hip_exporter.model.checks import CHECK_NAMES
 from hip_exporter.model.device import CPU_ADDRESS, Identity
 from hip_exporter.model.probe import FaultKind, Injection, Level
@@ -42,7 +44,7 @@ def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
     add("--duration", type=duration, metavar="TIME", help="burn in: go on testing for this long")
     add("--strict", action="store_true", help="exit 1 for a degraded GPU too, or fewer than gpus.expected")
     add("--peers", action="store_true", help="also send data between every two GPUs, verified and timed")
-    add("--baseline", metavar="FILE", help="judge the rates by the --json of a run on a good node")
+    add("--baseline", metavar="FILE", help="judge by the --json of a run on a good node")
     add("--seed", type=_seed, metavar="N", help="replay an earlier probe")
     add("--hunt", choices=CHECK_NAMES, metavar="NAME", help="also run this check again and again")
     add("--probe-only", action="store_true", help="leave readings and the daemon out of the verdict")
@@ -116,6 +118,8 @@ async def _check(
             progress.expect(present)
             examinations = [Examination(survey, one, plan, daemon, progress.show) for one in present]
             targets = await examine_once(examinations, judge_rates, stop)
+        if baseline and plan.strict and not plan.probe_only:
+            targets = [baseline.judge_card(target) for target in targets]
         peers = None
         if plan.peers:
             # A GPU that has failed could hang each of its pairs, and they would tell nothing new.
@@ -166,6 +170,10 @@ async def _check(
         exporter_version=__version__,
         kernels=kernels_release(),
         interrupted=stop.is_set(),
+        host=host_name(),
+        finished_unix=time.time(),
+        duration_seconds=plan.duration_seconds,
+        probe_only=plan.probe_only,
         peers=peers,
     )
 
@@ -186,7 +194,10 @@ def _find(found: Sequence[Identity], gone: Sequence[Identity], name: str) -> Ide
 
 
 def _not_found(identity: Identity) -> TargetReport:
-    return TargetReport(identity.address, None, identity.model, "unknown", "The GPU cannot be found.")
+    card = describe_card(identity, None)
+    return TargetReport(
+        identity.address, None, identity.model, "unknown", "The GPU cannot be found.", card=card
+    )
 
 
 def _with_daemons(target: TargetReport, identity: Identity, daemon: DaemonLink) -> TargetReport:

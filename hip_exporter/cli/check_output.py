@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from hip_exporter.cli.output import plain, print_table, rate_text, size, target_name
+from hip_exporter.acceptance.rates import Rates, rate_text, rates_of
+from hip_exporter.cli.output import plain, print_table, size, target_name
 from hip_exporter.cli.peers_output import print_peers
-from hip_exporter.cli.rates import Rates, rates_of
 from hip_exporter.cli.summary import name_findings
 from hip_exporter.examining.burn_in import Extremes
 from hip_exporter.examining.examination import TargetReport
@@ -30,6 +30,10 @@ class CheckReport(Struct, frozen=True):
     kernels: str  # their release, which a baseline must share
     interrupted: bool
     kernel_log_error: str | None  # why the drivers' messages could not be read
+    host: str
+    finished_unix: float
+    duration_seconds: float  # as asked for; 0 but for a burn-in
+    probe_only: bool
     peers: PeerReport | None = None
 
 

@@ -39,10 +39,3 @@ def size(size_bytes: int | None) -> str | None:
         if size_bytes >> power or power == 10
     )
     return f"{size_bytes / 2**power:.4g} {unit}"
-
-
-def rate_text(name: str, rate: float) -> str:
-    """Spell one of a probe's rates. The cpu device's are small, and keep three digits."""
-    if name in ("vram", "host_to_device", "device_to_host"):
-        return f"{rate / 1e9:,.1f} GB/s"
-    return f"{rate / 1e12:{',.1f' if rate >= 1e13 else '.3g'}} {'TOP/s' if 'int' in name else 'TFLOP/s'}"

@@ -1,17 +1,27 @@
 """`hip-exporter report`: all that is known of one card, as one document for its vendor's return desk."""
 
 import argparse
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from hip_exporter.cli.arguments import GPU_ID
 from hip_exporter.cli.exit_codes import HEALTHY
 from hip_exporter.cli.output import local_time, plain, print_json, print_table
 from hip_exporter.cli.report_readings import conditions, counts_above_zero, errors_and_links
 from hip_exporter.config.settings import Settings
-from hip_exporter.control.client import ask
+from hip_exporter.control import spool
+from hip_exporter.control.client import NoDaemonError, ask
 from hip_exporter.control.messages import CardReport, FindingReport, Report
+from hip_exporter.daemon.card_report import report_on
+from hip_exporter.errors import UserError
+from hip_exporter.examining.survey import Survey
+from hip_exporter.health.record import NodeRecord
 from hip_exporter.model.health import Document
+from hip_exporter.state.codec import UnusableStateError, decode_state
+from hip_exporter.supervisor import Supervisor
 
 _TIMEOUT_SECONDS = 5.0
 
@@ -23,13 +33,47 @@ def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    report = ask(settings.path, Report(arguments.gpu), _TIMEOUT_SECONDS).card
+    try:
+        report = ask(settings.path, Report(arguments.gpu), _TIMEOUT_SECONDS).card
+    except NoDaemonError as error:
+        if error.is_forbidden:
+            raise
+        report = asyncio.run(_without_daemon(arguments.gpu, settings))
     assert report
     if arguments.json:
         print_json(report)
     else:
         _print(report)
     return HEALTHY
+
+
+async def _without_daemon(name: str, settings: Settings) -> CardReport:
+    """Read the card now, and add what a daemon has stored and what waits for it. Nothing is written."""
+    folder = spool.find_spool(settings.path)
+    try:
+        record = decode_state((folder / "state.json").read_bytes())[0] if folder else NodeRecord()
+        waiting = [spool.read(file) for file in spool.waiting(folder)] if folder else []
+    except (OSError, ValueError, UnusableStateError) as error:
+        raise UserError(
+            f"no daemon is running, and what it has stored in {folder} cannot be read: {error}"
+        ) from None
+    async with Supervisor() as supervisor:
+        survey = Survey(supervisor, settings, record)
+        await survey.take()
+        for probed in waiting:
+            for result in filter(lambda one: one.outcome != "timeout", probed.results):  # it may be hasty
+                survey.node.take_result(probed.identity, result, probed.temperatures_celsius)
+        survey.catch_up()
+        await survey.take()  # a reading counts if it is there twice
+        survey.node.judge(settings)
+        report = report_on(survey.node, name, settings)
+    history = (
+        f"Its history is from {folder}." if folder else "No history of it is stored, and no probe was run."
+    )
+    notes = [f"No daemon was running. {history}", *report.notes]
+    if survey.kernel_log_error:
+        notes.append(f"The kernel log was not read: {survey.kernel_log_error}.")
+    return replace(report, notes=tuple(notes))
 
 
 def _print(report: CardReport) -> None:

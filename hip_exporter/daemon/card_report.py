@@ -1,4 +1,4 @@
-"""Gathers all that the daemon knows of one card, for `hip-exporter report`."""
+"""Gathers all that an engine knows of one card, for `hip-exporter report`."""
 
 import contextlib
 import os
@@ -15,12 +15,9 @@ from hip_exporter.health.node import Node
 from hip_exporter.health.record import Card, merged
 from hip_exporter.health.verdict import as_configured
 from hip_exporter.host.gpu_ids import find_gpu
+from hip_exporter.host.name import host_name as host_name
 from hip_exporter.host.placement import read_placement
 from hip_exporter.model.holders import Attribution
-
-
-def host_name() -> str:
-    return os.environ.get("NODE_NAME") or os.uname().nodename
 
 
 def report_on(node: Node, name: str, settings: Settings) -> CardReport:

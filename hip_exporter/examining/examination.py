@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hip_exporter.control.messages import Probed
 from hip_exporter.examining.admission import STOPPED, STUCK, OnRequest
 from hip_exporter.examining.burn_in import Extremes
+from hip_exporter.examining.card import Card, describe_card
 from hip_exporter.examining.daemon_link import DaemonLink
 from hip_exporter.examining.survey import Survey
 from hip_exporter.health.gpu import Gpu
@@ -65,6 +66,7 @@ class TargetReport(Struct, frozen=True):
     rounds: int = 0  # of a burn-in, `probes` has only the first, the failures and the last few
     failed_rounds: int = 0  # those in which a probe failed, though its repeat may have passed
     burn_in: Extremes | None = None
+    card: Card | None = None
 
     def with_findings(self, findings: Sequence[Finding]) -> "TargetReport":
         """Add findings. One of a rule that it has already takes that one's place."""
@@ -262,6 +264,7 @@ class Examination:
             rounds=self._rounds[partition],
             failed_rounds=self._failed_rounds[partition],
             probes=tuple(results),
+            card=describe_card(self.identity, self._gpu.last_reading),
             evidence=next((episode.evidence for episode in episodes if episode and episode.evidence), None),
         )
         return report.with_findings(findings)

@@ -8,7 +8,7 @@ from hip_exporter.config.settings import Settings
 from hip_exporter.errors import UserError
 from hip_exporter.health.gpu import Gpu
 from hip_exporter.health.journal import SilentJournal
-from hip_exporter.health.node import Node
+from hip_exporter.health.node import EVERY_GPU, Node
 from hip_exporter.health.record import NodeRecord
 from hip_exporter.host.kernel_log import KernelLog
 from hip_exporter.host.namespaces import in_host_pid_namespace
@@ -25,9 +25,9 @@ _FRESH_SECONDS = 60.0  # a command samples when it needs to, and not by the inte
 
 
 class Survey:
-    """Holds the samplers and a health engine with no memory, for as long as one command runs."""
+    """Holds the samplers and a health engine for as long as one command runs. It stores nothing."""
 
-    def __init__(self, supervisor: Supervisor, settings: Settings) -> None:
+    def __init__(self, supervisor: Supervisor, settings: Settings, record: NodeRecord | None = None) -> None:
         self.supervisor, self.settings = supervisor, settings
         self.machine = Machine(supervisor, settings, self._take)
         self.samples: dict[str, Sample] = {}
@@ -35,7 +35,8 @@ class Survey:
         self.kernel_events: Counter[tuple[str, str]] = Counter()  # by address and kind
         self.kernel_log_error: str | None = None
         self._kernel_log = KernelLog(settings.path.kernel_log, settings.path.procfs)
-        self.node = Node(NodeRecord(), None, Clock(), SilentJournal(), waits=False)
+        boot = self._kernel_log.boot_id if record else None
+        self.node = Node(record or NodeRecord(), boot, Clock(), SilentJournal(), waits=False)
         self._tenancies: dict[str, Tenancy] = {}
 
     def tenancy(self, address: str) -> Tenancy:
@@ -62,7 +63,9 @@ class Survey:
         self.machine.scan()
         if self.machine.bus_error:
             raise UserError(f"{self.machine.bus_error}; see path.sysfs")
-        self.machine.sample()
+        self.node.follow_time()
+        paused = self.node.paused_until_unix
+        self.machine.sample([address for address in paused if address], all_paused=EVERY_GPU in paused)
         await self.machine.settled()
         self.node.take_inventory(take_inventory(self.machine))
         found = {address: Identity(address, gpu.vendor) for address, gpu in self.machine.on_bus.items()}
@@ -88,6 +91,15 @@ class Survey:
                 if event.address == gpu.address:
                     gpu.explain_silence(event)
         self.node.judge_readings(gpu, self.settings)
+
+    def catch_up(self) -> None:
+        """Judge every GPU as a daemon that started now would, by what was logged since the last one stopped."""
+        self.read_kernel_log()
+        if self.kernel_log_error is None:
+            self.node.note_earlier_events(self._kernel_log.backlog)
+            if self._kernel_log.boot_id or not self.node.has_stored_cards:
+                self.node.replay(self._kernel_log.take_backlog(self.node.stored_cursor), is_counted=False)
+        self.node.judge(self.settings)
 
     def read_kernel_log(self) -> None:
         """Give the engine what the drivers have logged since the command began."""

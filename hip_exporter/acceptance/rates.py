@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from hip_exporter.cli.output import rate_text
 from hip_exporter.examining.examination import TargetReport
 from hip_exporter.health.rules.comparisons import SLOW
 from hip_exporter.model.health import Finding
@@ -18,8 +17,24 @@ Kind = tuple[str | None, str | None]  # a model, and how it is divided
 
 # A rate below this share of its reference is slow. GPUs that copy to the host at once share its bandwidth.
 _LEAST_SHARE = 0.85
-_LEAST_SHARES = {"host_to_device": 0.6, "device_to_host": 0.6}
+PEER_RATE = "to_peers"
+_LEAST_SHARES = {"host_to_device": 0.6, "device_to_host": 0.6, PEER_RATE: 0.6}
 _MOST_SENTENCES = 3
+
+
+def least_share(name: str) -> float:
+    return _LEAST_SHARES.get(name, _LEAST_SHARE)
+
+
+def rate_text(name: str, rate: float) -> str:
+    """Spell one of a probe's rates. The cpu device's are small, and keep three digits."""
+    if name in ("vram", "host_to_device", "device_to_host", PEER_RATE):
+        return f"{rate / 1e9:,.1f} GB/s"
+    return f"{rate / 1e12:{',.1f' if rate >= 1e13 else '.3g'}} {'TOP/s' if 'int' in name else 'TFLOP/s'}"
+
+
+def kind_name(model: str | None, profile: str | None) -> str:
+    return f"{model} in {profile}" if profile else str(model)
 
 
 def rates_of(probes: Iterable[ProbeResult]) -> Rates:
@@ -53,7 +68,7 @@ def find_slow(
 
 def _short(rates: Rates, source: str, reference: Rates) -> Iterable[tuple[str, str]]:
     for name, rate in rates.items():
-        if rate < _LEAST_SHARES.get(name, _LEAST_SHARE) * reference.get(name, 0):
+        if rate < least_share(name) * reference.get(name, 0):
             share, theirs = rate / reference[name], rate_text(name, reference[name])
             yield name, f"Its {name} rate is {rate_text(name, rate)}, {share:.0%} of {source}, {theirs}."
 
