@@ -85,7 +85,7 @@ def judge_delivery(paths: Sequence[str]) -> Delivery:
     size = max(statistics.multimode(len(node.gpus) for node in sound), default=0)
     for node in nodes:
         own_test = _test(records[node.file])
-        flaw = flaws.get(node.file) or (own_test != test and f"another test: {own_test}")
+        flaw = flaws.get(node.file) or (None if own_test == test else f"another test: {own_test}")
         for gpu in node.gpus:
             if flaw:
                 gpu.doubts.append(f"{flaw} ({node.file})")

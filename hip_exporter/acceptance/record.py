@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from hip_exporter.errors import UserError
@@ -39,7 +40,7 @@ class Record(Struct, frozen=True):
     host: str | None = None
     finished_unix: float = 0.0
     level: str | None = None
-    duration_seconds: float = 0.0
+    duration_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     kernels: str | None = None
     exporter_version: str | None = None
     injected: bool = False

@@ -93,7 +93,7 @@ class Survey:
         self.node.judge_readings(gpu, self.settings)
 
     def catch_up(self) -> None:
-        """Judge every GPU as a daemon that started now would, by what was logged since the last one stopped."""
+        """Judge every GPU as a daemon that started now would, by what was logged since the last."""
         self.read_kernel_log()
         if self.kernel_log_error is None:
             self.node.note_earlier_events(self._kernel_log.backlog)
