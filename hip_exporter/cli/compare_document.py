@@ -22,15 +22,18 @@ h1 { font-size: 1.7em; margin: 0 } h2 { font-size: 1.2em; margin: 1.6em 0 .4em; 
 .headline { font-size: 1.3em; font-weight: 600; margin: .3em 0 } .note { color: #555 }
 table { border-collapse: collapse; width: 100% } tr, figure, .signatures { break-inside: avoid }
 th, td { text-align: left; vertical-align: top; padding: .2em .9em .2em 0; border-bottom: 1px solid #ddd }
-th, td:not(:last-child) { overflow-wrap: break-word } td:nth-child(2) { white-space: nowrap }
-.wrap td { white-space: normal; overflow-wrap: anywhere }
+table { table-layout: fixed } th:first-child { width: 18% }
+.rejections th:nth-child(2) { width: 13% } .rejections th:nth-child(3) { width: 19% }
+.cards th:first-child { width: 6% } .cards th:nth-child(2) { width: 15% }
+.cards th:nth-child(3) { width: 24% }
 .spreads { display: grid; grid-template-columns: repeat(auto-fill, minmax(15em, 1fr)); gap: 1em 1.5em }
 figure { margin: 0 } figcaption { font-size: .9em } svg { width: 100%; display: block }
 rect { fill: #4a6f96 } rect.slow { fill: #b3261e } text { font-size: 10px; fill: #555 }
 line { stroke: #555 } line.limit { stroke: #b3261e; stroke-dasharray: 3 2 }
 .signatures { display: flex; gap: 3em; margin-top: 4.5em }
 .signatures p { flex: 1; border-top: 1px solid; margin: 0 }
-.cards { font-size: 8pt } .cards tbody { break-inside: avoid } .cards tbody th { padding-top: 1em }
+.cards { font-size: 7.5pt } .cards td, .cards th { padding-right: .4em }
+ .cards tbody { break-inside: avoid } .cards tbody th { padding-top: 1em }
 .cards tbody th span { font-weight: 400 } .rejected { color: #b3261e; font-weight: 600 }
 @page { margin: 15mm } @media print { body { margin: 0; padding: 0 } .appendix { break-before: page } }
 </style>
@@ -67,11 +70,16 @@ def document(delivery: Delivery) -> str:
         tag("p.headline", headline(delivery)),
         tag("p.note", f"Made {clock(time.time())} by hip-exporter {__version__}."),
         tag(
-            "table.wrap",
+            "table",
             (tag("tr", tag("th", name), tag("td", plain(text))) for name, text in _facts(delivery)),
         ),
-        _section("Not accepted", ("Node", "GPU", "Serial number", "Why"), list(rejections(delivery))),
-        _section("Files that were not counted", ("File", "Why"), delivery.uncounted, "table.wrap"),
+        _section(
+            "Not accepted",
+            ("Node", "GPU", "Serial number", "Why"),
+            list(rejections(delivery)),
+            "table.rejections",
+        ),
+        _section("Files that were not counted", ("File", "Why"), delivery.uncounted),
         _rates(delivery),
         tag("div.signatures", (tag("p", signer) for signer in signers)),
         tag("h2.appendix", "Every card"),
@@ -153,7 +161,7 @@ def _figure(name: str, spread: Spread) -> Html:
 
 
 def _card_headers() -> Html:
-    wear = (_title(name) for name, *_ in WEAR.values())
+    wear = (_title(name).replace("Uncorrectable", "Uncorr.") for name, *_ in WEAR.values())
     return tag("thead", _row("th", ("GPU", "Serial number", "UUID", "Cap", *wear, "Accepted")))
 
 

@@ -67,6 +67,8 @@ class Reliability(Struct, frozen=True):
     repair_failed: bool | None = None
     recovery_action: RecoveryAction | None = None
     ecc_expected: bool = False  # a data-centre card, which is shipped with ECC on
+    # corrected, uncorrected: over the card's life, where it keeps such counts. They may be minutes old.
+    lifetime_errors: Mapping[str, int] = {}
     events_are_shared: bool = False  # `events` counts for a whole XGMI hive, so it blames no one card
 
     @property

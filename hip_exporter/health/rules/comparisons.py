@@ -18,6 +18,16 @@ SLOW = RuleEntry(
     only_in_check=True,
 )
 
+UNLIKE_BASELINE = RuleEntry(
+    "unlike_baseline",
+    "degraded",
+    title="Worn, or set up unlike the baseline",
+    starts="With `--strict`: it is more worn than the baseline, or has another VBIOS, driver or power cap.",
+    until="a run finds it like the baseline",
+    advice="Give it the baseline's firmware, driver and power cap. Return a card whose memory is worn.",
+    only_in_check=True,
+)
+
 PEER_CORRUPTION = RuleEntry(
     "peer_corruption",
     "failed",

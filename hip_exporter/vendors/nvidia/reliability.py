@@ -27,6 +27,7 @@ _FIELDS = {
     "pages_pending": pynvml.NVML_FI_DEV_RETIRED_PENDING,  # a flag: NVML has no count of them
     "recovery_action": pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION,
 }
+_LIFETIME_SECONDS = 300.0
 _DESKTOP_BRANDS = ("GeForce", "Quadro", "RTX", "TITAN")
 # nvmlDeviceGpuRecoveryAction_t
 _ACTIONS: dict[int | None, RecoveryAction] = {
@@ -57,6 +58,7 @@ def read_reliability(gpu: Queries, identity: Identity) -> Reliability:
         repair_failed=_flag(fields.get("rows_failed")),
         recovery_action=action or _implied_action(gpu),
         ecc_expected=_is_shipped_with_ecc(gpu, identity),
+        lifetime_errors=_lifetime_errors(gpu),
     )
 
 
@@ -82,6 +84,24 @@ def _ecc_counts(gpu: Queries, kind: int) -> dict[str, int]:
 
     counts = count(_BLOCKS)
     return counts if "sram" in counts else counts | count(_SRAM_PARTS)
+
+
+def _lifetime_errors(gpu: Queries) -> dict[str, int]:
+    """The InfoROM keeps NVML's aggregate counts across reboots."""
+
+    def total(kind: int) -> int | None:
+        span = pynvml.NVML_AGGREGATE_ECC
+        counts = [
+            gpu.get("MemoryErrorCounter", kind, span, at, keep_seconds=_LIFETIME_SECONDS)
+            for at in _BLOCKS.values()
+        ]
+        return None if set(counts) == {None} else sum(filter(None, counts))
+
+    corrected, uncorrected = (
+        pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
+        pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+    )
+    return known({"corrected": total(corrected), "uncorrected": total(uncorrected)})
 
 
 def _retired_pages(fields: dict[str, int]) -> int | None:
