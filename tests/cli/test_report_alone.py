@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def report(daemon, name):
     return json.loads(daemon.run("report", name, "--json").stdout)
@@ -20,6 +22,7 @@ def test_where_no_daemon_has_run_it_reads_the_card_and_stores_nothing(tmp_path, 
     assert (stage.probes(), (tmp_path / "state").exists()) == ([], False)
 
 
+@pytest.mark.endurance
 def test_it_tells_what_a_stopped_daemon_stored_and_what_waits_for_it(tmp_path, tree, stage):
     stage.script("wrong")
     with stage.daemon(tree, "--probe.when=never") as daemon:
