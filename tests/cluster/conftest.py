@@ -22,8 +22,13 @@ def cluster(tmp_path_factory, gpus):
 
 
 @pytest.fixture
-def namespace(cluster):
+def namespace(cluster, gpus):
     name = cluster.namespace("privileged")
     yield name
     cluster.helm("uninstall", "gpus", "--namespace", name)
     cluster.kubectl("delete", "pods", "--all", "--namespace", name)
+    # The node would otherwise hand its faults to the next test.
+    kept = "/var/lib/hip-exporter", "/var/lib/amd-metrics-exporter"
+    cluster.sandbox.run("find", *kept, "-mindepth", "1", "-delete")
+    for gpu in gpus.gpus:
+        gpu.report_uncorrectable(0)

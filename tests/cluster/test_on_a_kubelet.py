@@ -1,7 +1,9 @@
 """The chart under a real kubelet. Every profile runs the sampling image, so no probe can start."""
 
+import contextlib
 import json
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,13 +11,14 @@ import pytest
 
 from rigs.cluster import IMAGE, PAUSE, allocatable, polls
 from rigs.daemon import eventually
-from rigs.device_plugin import HEALTH_SOCKET, health, unhealthy
+from rigs.device_plugin import HEALTH_SOCKET, unhealthy
 from rigs.fake_nvml import FakeNvml
 from rigs.kubernetes import NODE, VALUES
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 
 DAEMON_SET = "daemonset/gpus-hip-exporter"
+STANDBY = "daemonset/standby-gpus-hip-exporter"
 PORT = 9400
 
 
@@ -33,10 +36,16 @@ class Exporter:
         pods = self.cluster.items(self.namespace, "pods")
         return next((pod for pod in pods if pod["metadata"]["name"].startswith("gpus-")), None)
 
-    def roll_out(self):
+    def roll_out(self, *others):
         eventually(self.pod, 60)
-        done = self.kubectl("rollout", "status", DAEMON_SET, "--timeout=180s", check=False)
+        done = self.kubectl("rollout", "status", DAEMON_SET, *others, "--timeout=180s", check=False)
         assert done.returncode == 0, self.cluster.events(self.namespace)
+
+    def restart(self, *others):
+        before = self.pod()["metadata"]["uid"]
+        self.kubectl("rollout", "restart", DAEMON_SET, *others)
+        self.roll_out(*others)
+        assert self.pod()["metadata"]["uid"] != before
 
     def run(self, *command, **options):
         return self.kubectl("exec", DAEMON_SET, "--container=hip-exporter", "--", *command, **options)
@@ -52,14 +61,23 @@ class Exporter:
         assert self.pod()["status"]["phase"] == "Pending"
 
 
-def start_tenant(cluster, namespace, name, gpus):
+def submit(cluster, namespace, name, gpus):
     container = {"name": "main", "image": PAUSE, "resources": {"limits": {"amd.com/gpu": gpus}}}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
     metadata = {"name": name, "namespace": namespace}
     cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+
+def start_tenant(cluster, namespace, name, gpus):
+    submit(cluster, namespace, name, gpus)
     cluster.kubectl(
         "wait", "--for=condition=Ready", f"pod/{name}", "--namespace", namespace, "--timeout=120s"
     )
+
+
+def is_placed(cluster, namespace, name):
+    (pod,) = (one for one in cluster.items(namespace, "pods") if one["metadata"]["name"] == name)
+    return "nodeName" in pod["spec"]
 
 
 def tenant_state(cluster, namespace):
@@ -71,16 +89,26 @@ def tenant_state(cluster, namespace):
     )
 
 
-def silence(socket):
-    """Give how long the socket does not answer, and its first answer afterwards."""
-    eventually(lambda: health(socket) is None, 120)
-    began = time.monotonic()
-    (answer,) = eventually(lambda: (found := health(socket)) is not None and [found], 120)
-    return time.monotonic() - began, answer
+@contextlib.contextmanager
+def polling(socket):
+    """Ask far more often than the plugin does, and collect the unhealthy devices of each answer."""
+    answers, is_over = [], threading.Event()
+
+    def poll():
+        while not is_over.wait(0.1):
+            answers.append(unhealthy(socket))
+
+    with ThreadPoolExecutor(1) as thread:
+        polled = thread.submit(poll)
+        try:
+            yield answers
+        finally:
+            is_over.set()
+    polled.result()
 
 
 def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace, gpus):
-    socket, excluded = f"{cluster.sandbox.root}{HEALTH_SOCKET}", gpus.addresses[4]
+    excluded = gpus.addresses[4]
     cluster.label("feature.node.kubernetes.io/amd-gpu=true")
     config = {
         "withdraw": {"amd_socket": True, "node_condition": True},
@@ -111,16 +139,7 @@ def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace,
     raised = cluster.condition("GPUUnhealthy")
     assert bad.address in raised["message"]
 
-    with ThreadPoolExecutor(1) as thread:
-        watching = thread.submit(silence, socket)
-        exporter.kubectl("delete", "pod", exporter.pod()["metadata"]["name"])
-        silent_seconds, first_answer = watching.result()
-    print(f"The socket was silent for {silent_seconds:.1f} s while the Pod was replaced.")
-    assert first_answer[bad.address] == "unhealthy"
-    exporter.roll_out()
-    count = len(polls(cluster))
-    eventually(lambda: len(polls(cluster)) > count + 1 and allocatable(cluster) == 3)
-    assert unhealthy(socket) == {bad.address}
+    exporter.restart()
     assert cluster.condition("GPUUnhealthy")["lastTransitionTime"] == raised["lastTransitionTime"]
     assert tenant_state(cluster, namespace) == tenant
 
@@ -134,6 +153,35 @@ def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace,
     eventually(lambda: allocatable(cluster) == 4)
     print(f"Allocatable rose {time.time() - cleared:.1f} s after `clear`.")
     eventually(lambda: cluster.condition("GPUUnhealthy")["status"] == "False")
+
+
+def test_a_waiting_pod_gets_the_failed_gpu_in_none_of_20_restarts(cluster, namespace, gpus):
+    cluster.label("feature.node.kubernetes.io/amd-gpu=true")
+    config = {"withdraw": {"amd_socket": True}, "sample": {"interval": "1s"}}
+    exporter = Exporter(cluster, namespace, "amd-gpu-operator.yaml", config=config)
+    exporter.roll_out(STANDBY)
+    bad = gpus.gpus[1]
+    exporter.wait_for(lambda now: now.verdict(bad.address) == "ok")
+    bad.report_uncorrectable()
+    eventually(lambda: allocatable(cluster) == 3)
+    start_tenant(cluster, namespace, "trainer", 3)
+    submit(cluster, namespace, "waiting", 1)
+
+    began = time.time()
+    with polling(f"{cluster.sandbox.root}{HEALTH_SOCKET}") as answers:
+        for number in range(1, 21):
+            # A new image replaces the standby at the same time.
+            exporter.restart(*([] if number % 5 else [STANDBY]))
+            assert not is_placed(cluster, namespace, "waiting"), number
+    answers += [found for when, found in polls(cluster) if when > began]
+    misses = sum(found != {bad.address} for found in answers)
+    print(f"\n{misses} of {len(answers)} polls missed the GPU, in {time.time() - began:.0f} s of restarts.")
+    assert len(answers) > 100
+    assert not misses
+
+    # With neither of them there, the plugin does give it away.
+    exporter.kubectl("delete", DAEMON_SET, STANDBY, "--cascade=foreground")
+    eventually(lambda: is_placed(cluster, namespace, "waiting"), 60)
 
 
 def test_amds_operator_can_evict_us_to_repartition(cluster, namespace):
