@@ -224,7 +224,7 @@ groups:
         severity: ticket
         summary: "{{ $labels.instance }} cannot take a failed GPU out of scheduling through {{ $labels.method }}."
         runbook: |
-          [Withdrawal](withdrawal.md) is turned on, but has not worked on this node for 15 minutes. If a GPU failed now, it could
+          [Withdrawal](kubernetes.md#withdraw-a-failed-gpu) is turned on, but has not worked on this node for 15 minutes. If a GPU failed now, it could
           still get new Pods. `hip-exporter status` gives the error, and the label `method` says what is broken.
 
           | `method` | Look at |
@@ -245,8 +245,8 @@ groups:
           | `reason` | What it means | What to do |
           |---|---|---|
           | `undelivered` | No method of withdrawal works for this GPU. AMD's socket, for example, cannot withdraw an NVIDIA GPU. | Cordon the node by hand. Then go on as for [HipWithdrawalDown](#hipwithdrawaldown). |
-          | `software_suspected` | [The driver, runtime or exporter is new here](withdrawal.md#new-software), so the software is the likelier cause. | Look for a new driver, runtime or image, and roll it back. If nothing has changed, cordon the node by hand. |
-          | `max_share` | [So many nodes are withdrawn](withdrawal.md#the-brake) that no more may be. | `kubectl get nodes -l hip-exporter/withdrawn=true` lists them. Find what they share. |
+          | `software_suspected` | [The driver, runtime or exporter is new here](kubernetes.md#new-software), so the software is the likelier cause. | Look for a new driver, runtime or image, and roll it back. If nothing has changed, cordon the node by hand. |
+          | `max_share` | [So many nodes are withdrawn](kubernetes.md#the-brake) that no more may be. | `kubectl get nodes -l hip-exporter/withdrawn=true` lists them. Find what they share. |
 
   # These read every GPU's series, and what they watch moves by the hour.
   - name: hip-exporter.trends

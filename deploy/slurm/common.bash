@@ -137,16 +137,17 @@ resume() {
 }
 
 # Run a hip-exporter command, and leave its exit status in $status.
-# Drain the node and return 1 on a fault, and on nothing else.
+# Drain the node and return 1 on a fault, and on nothing else. A fault lasts until its GPU has been proved.
 drain_on_fault() {
-  local report
+  local report summary
   report=$(timeout --kill-after=5s "$TIME_LIMIT" hip-exporter "$@" "${FLAGS[@]}")
   status=$?
   ((status)) || return 0
   log "hip-exporter $* exited $status: $report"
+  summary=${report%%$'\n'*}
   # A Python that cannot start also exits 1, but it reports nothing.
-  [[ $status == 1 && $report ]] || return 0
-  drain "${report%%$'\n'*}" || return 0
+  [[ $status == 1 && $summary || $status == 2 && $summary =~ \ (awaiting_proof|state_unreadable) ]] || return 0
+  drain "$summary" || return 0
   return 1
 }
 

@@ -1,5 +1,6 @@
 """The commands of the guides for Kubernetes, as they are written, under a real kubelet."""
 
+import json
 import os
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 
 from rigs import tools
 from rigs.cluster import IMAGE
+from rigs.kubernetes import NODE
 from rigs.manual import blocks
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
@@ -49,8 +51,8 @@ def operator(cluster):
 
 
 def test_a_fleet_is_set_up_and_a_failed_gpu_returns_to_service(operator, gpus):
-    _, install, drill, upgrade = blocks("kubernetes-fleet.md")
-    values, withdrawal = blocks("kubernetes-fleet.md", "yaml")
+    _, _, install, drill, upgrade, remove_condition = blocks("kubernetes.md")
+    values, withdrawal, *_ = blocks("kubernetes.md", "yaml")
     first, bad = gpus.addresses[0], gpus.gpus[4]
 
     operator.writes(values)
@@ -75,3 +77,8 @@ def test_a_fleet_is_set_up_and_a_failed_gpu_returns_to_service(operator, gpus):
     assert bad.address in after.stdout
     assert "uncorrectable_error" not in after.stdout
     operator.types(in_pod + "hip-exporter drill 0 stop")
+
+    left = json.dumps({"status": {"conditions": [{"type": "GPUUnhealthy", "status": "True"}]}})
+    operator.cluster.kubectl("patch", "node", NODE, "--subresource=status", f"--patch={left}")
+    operator.types(remove_condition.replace("NODE", NODE))
+    assert not operator.cluster.condition("GPUUnhealthy")

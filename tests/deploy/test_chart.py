@@ -159,7 +159,7 @@ def test_withdrawal_may_keep_its_state_on_a_volume_of_the_sites():
 
 
 def test_the_pages_values_for_an_older_nvidia_operator_replace_the_label():
-    (older,) = manual.blocks("nvidia-operator.md", "yaml")
+    (older,) = (one for one in manual.blocks("kubernetes.md", "yaml") if one.startswith("nodeSelector"))
     files = f"--values={DEPLOY}/helm/values/nvidia-gpu-operator.yaml", "--values=-"
     manifests = helm("template", "gpus", CHART, *files, "--set=image.repository=x", input=older).stdout
     (daemon_set,) = (one for one in yaml.safe_load_all(manifests) if one["kind"] == "DaemonSet")

@@ -214,6 +214,27 @@ def test_a_node_that_we_drained_returns_unaided_after_a_reboot_and_a_passed_prob
             cluster.wait_for(lambda: cluster.job_state(job) == "COMPLETED")
 
 
+@pytest.mark.parametrize("rule", ["awaiting_proof", "state_unreadable"])
+def test_a_fault_that_no_health_check_saw_before_the_reboot_still_drains(tmp_path, stage, tree, rule):
+    host, gpu = Host(tmp_path, tree), tree.addresses[0]
+    wrappers = Wrappers(tmp_path, f'exec {shlex.join(COMMAND)} "$@"')
+    wrappers.set(f"FLAGS=(--path.state={tmp_path}/state)")
+    with stage.daemon(tree, host.flag) as daemon:
+        daemon.wait_for(lambda now: now.verdict(gpu) == "ok")
+        tree.gpus[0].report_uncorrectable()
+        daemon.wait_for(lambda now: now.verdict(gpu) == "failed")
+    host.reboot()
+    if rule == "state_unreadable":
+        (tmp_path / "state/state.json").write_text("{")
+    stage.script("gated")
+    with start_cluster(tmp_path) as cluster, daemon:
+        daemon.wait_for(lambda now: rule in now.findings(gpu))
+        assert wrappers.call(cluster, "health-check").returncode == 1
+        state, reason = cluster.node()
+    assert state == "drained"
+    assert f"{gpu} {rule}" in reason
+
+
 def test_only_our_own_drain_is_resumed_and_only_on_good_health_where_the_site_allows(tmp_path):
     wrappers = Wrappers(tmp_path, 'source "$(dirname "$0")/act"')
     ours = "hip-exporter: failed"

@@ -30,7 +30,7 @@ class Fleet:
 
     def __init__(self, cluster):
         self.cluster, self.kubectl = cluster, cluster.kubectl
-        self.namespace = cluster.namespace("privileged")
+        self.namespace, self.jobs = cluster.namespace("privileged"), None
         for name in NODES[1:]:
             kubernetes.register_node(cluster, name)
         self.create("DeviceClass", DRIVER, {})
@@ -116,6 +116,8 @@ class Fleet:
         return sorted(one["spec"]["deviceSelector"]["device"] for one in rules)
 
     def reset(self):
+        if self.jobs:  # whose claims hold devices
+            self.kubectl("delete", "pods,resourceclaims", "--all", "--force", "--namespace", self.jobs)
         self.jobs = self.cluster.namespace("privileged")
         self.kubectl("delete", "devicetaintrules,resourceslices", "--all")
         self.kubectl("label", "nodes", "--all", f"{LABEL}-")

@@ -31,7 +31,7 @@ hostPaths:
   socket: /run/hip-exporter
   podResources: /var/lib/kubelet/pod-resources
 
-# Merged over the profile's own, which docs/kubernetes.md derives.
+# Merged over the profile's own, in files/profiles.yaml.
 resources: {}
 
 # With neither of these, it runs on every node.

@@ -6,6 +6,7 @@ sampling:
     health:
       # Other Pods' processes are hidden from this one, so their VRAM would seem to have no owner.
       disabled_rules: [stranded_vram]
+  # The daemon and a sampler take about 50Mi, and `status` needs room beside them.
   resources:
     requests: {cpu: 10m, memory: 96Mi}
     limits: {memory: 256Mi}
@@ -13,6 +14,7 @@ rocm: &probing
   config:
     attribution:
       kubelet_socket: /var/lib/kubelet/pod-resources/kubelet.sock
+  # The request adds one probe, which peaks at about 230Mi as it compiles. The limit fits a `check` of 8 GPUs.
   resources:
     requests: {cpu: 50m, memory: 320Mi}
     limits: {memory: 3Gi}
