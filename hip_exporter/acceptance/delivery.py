@@ -49,6 +49,7 @@ class Node(Struct):
     file: str
     sha256: str
     finished_unix: float
+    has_read_kernel_log: bool
     gpus: list[Gpu]
 
 
@@ -168,7 +169,9 @@ def _node(path: str, record: Record) -> Node:
     if record.verdict != "ok" and not any(gpu.reasons for gpu in gpus):
         for gpu in gpus:
             gpu.doubts.append(f"{record.verdict}: {record.message}")
-    return Node(record.host or "", path, record.sha256, record.finished_unix, gpus)
+    return Node(
+        record.host or "", path, record.sha256, record.finished_unix, not record.kernel_log_error, gpus
+    )
 
 
 def _gpu(partitions: Sequence[Target], record: Record) -> Gpu:

@@ -38,7 +38,7 @@ class Record(Struct, frozen=True):
     message: str = ""
     findings: tuple[Finding, ...] = ()
     host: str | None = None
-    finished_unix: float = 0.0
+    finished_unix: Annotated[float, Meta(ge=0, le=1e11)] = 0.0
     level: str | None = None
     duration_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     kernels: str | None = None
@@ -46,6 +46,7 @@ class Record(Struct, frozen=True):
     injected: bool = False
     interrupted: bool = False
     probe_only: bool = False
+    kernel_log_error: str | None = None
     peers: PeerReport | None = None
     sha256: str = ""  # of its file
 

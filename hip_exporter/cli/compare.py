@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from hip_exporter.acceptance.delivery import Delivery, judge_delivery
-from hip_exporter.cli.compare_document import document, headline, rejections
+from hip_exporter.cli.compare_document import document, headline, rejections, unread_logs
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, FAULT, HEALTHY
 from hip_exporter.cli.output import plain, print_json
 from hip_exporter.config.settings import Settings
@@ -49,6 +49,8 @@ def _print(delivery: Delivery) -> None:
         print(plain(f"{file} {why}"))
     if delivery.test:
         print("\n" + plain(f"Each {delivery.model or 'GPU'} was to pass {delivery.test}."))
+    if unread := unread_logs(delivery):
+        print(unread)
 
 
 def _as_json(delivery: Delivery) -> dict[str, object]:

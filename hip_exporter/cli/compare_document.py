@@ -24,18 +24,20 @@ table { border-collapse: collapse; width: 100% } tr, figure, .signatures { break
 th, td { text-align: left; vertical-align: top; padding: .2em .9em .2em 0; border-bottom: 1px solid #ddd }
 table { table-layout: fixed } th:first-child { width: 18% }
 .rejections th:nth-child(2) { width: 13% } .rejections th:nth-child(3) { width: 19% }
-.cards th:first-child { width: 6% } .cards th:nth-child(2) { width: 15% }
-.cards th:nth-child(3) { width: 24% }
+.cards th:first-child { width: 6% } .cards th:nth-child(2) { width: 14% }
+.cards th:nth-child(3) { width: 23% } .cards thead { font-size: 6.5pt } .files th:first-child { width: 40% }
 .spreads { display: grid; grid-template-columns: repeat(auto-fill, minmax(15em, 1fr)); gap: 1em 1.5em }
-figure { margin: 0 } figcaption { font-size: .9em } svg { width: 100%; display: block }
+figure { margin: 0; align-self: end } figcaption { font-size: .9em; margin-bottom: .3em }
+h2 + p { break-after: avoid } svg { width: 100%; display: block }
 rect { fill: #4a6f96 } rect.slow { fill: #b3261e } text { font-size: 10px; fill: #555 }
 line { stroke: #555 } line.limit { stroke: #b3261e; stroke-dasharray: 3 2 }
 .signatures { display: flex; gap: 3em; margin-top: 4.5em }
 .signatures p { flex: 1; border-top: 1px solid; margin: 0 }
 .cards { font-size: 7.5pt } .cards td, .cards th { padding-right: .4em }
- .cards tbody { break-inside: avoid } .cards tbody th { padding-top: 1em }
+.cards tbody { break-inside: avoid } .cards tbody th { padding-top: 1em }
 .cards tbody th span { font-weight: 400 } .rejected { color: #b3261e; font-weight: 600 }
-@page { margin: 15mm } @media print { body { margin: 0; padding: 0 } .appendix { break-before: page } }
+@page { margin: 15mm; @bottom-right { content: counter(page) " of " counter(pages); font: 8pt sans-serif } }
+@media print { body { margin: 0; padding: 0 } .appendix { break-before: page } }
 </style>
 """
 _BARS, _WIDTH, _HEIGHT, _MARGIN = 48, 240, 56, 14
@@ -62,6 +64,12 @@ def rejections(delivery: Delivery) -> Iterator[tuple[str, str, str, str]]:
                 yield node.host, gpu.name, gpu.card.serial or "", "; ".join(own)
 
 
+def unread_logs(delivery: Delivery) -> str | None:
+    count = sum(not node.has_read_kernel_log for node in delivery.nodes)
+    where = f"on {counted(count, 'node')}"
+    return f"Faults that only the kernel log shows were not looked for {where}." if count else None
+
+
 def document(delivery: Delivery) -> str:
     signers = ("For the buyer: name, date and signature", "For the vendor: name, date and signature")
     return _HEAD + join(
@@ -79,7 +87,7 @@ def document(delivery: Delivery) -> str:
             list(rejections(delivery)),
             "table.rejections",
         ),
-        _section("Files that were not counted", ("File", "Why"), delivery.uncounted),
+        _section("Files that were not counted", ("File", "Why"), delivery.uncounted, "table.files"),
         _rates(delivery),
         tag("div.signatures", (tag("p", signer) for signer in signers)),
         tag("h2.appendix", "Every card"),
@@ -90,6 +98,10 @@ def document(delivery: Delivery) -> str:
 def _facts(delivery: Delivery) -> Iterator[tuple[str, str]]:
     yield "Model", delivery.model or "No one model is the usual one."
     yield "Test", delivery.test or "No one test is the usual one."
+    if ends := sorted(node.finished_unix for node in delivery.nodes):
+        yield "Tests ended", " to ".join(dict.fromkeys(map(clock, (ends[0], ends[-1]))))
+    if unread := unread_logs(delivery):
+        yield "Kernel log", unread
     for field, counts in delivery.setups.items():
         if counts:
             values = (f"{value} ({counted(count, 'card')})" for value, count in Counter(counts).most_common())
@@ -101,7 +113,7 @@ def _facts(delivery: Delivery) -> Iterator[tuple[str, str]]:
     )
 
 
-def _section(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], kind: str = "table") -> Html:
+def _section(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], kind: str) -> Html:
     table = tag(kind, tag("thead", _row("th", headers)), tag("tbody", (_row("td", row) for row in rows)))
     return join(tag("h2", title), table) if rows else join()
 
@@ -121,7 +133,7 @@ def _rates(delivery: Delivery) -> Html:
         tag("h2", "Rates"),
         tag(
             "p.note",
-            "How many cards reach each share of the median. Left of the dashed line, a card is slow.",
+            "The median, and how many cards reach each share of it. Left of the dashed line, a card is slow.",
         ),
         tag("div.spreads", (_figure(name, spread) for name, spread in delivery.spreads.items())),
     )
@@ -146,7 +158,7 @@ def _figure(name: str, spread: Spread) -> Html:
 
     labelled = [limit, 1.0, *(shares[:1] if shares[0] < limit - 7 * step else [])]
     slow = sum(value < spread.least for value in spread.values)
-    caption = f"median {rate_text(name, spread.median)}, lowest {shares[0]:.0%}, {slow} slow"
+    median, lowest = rate_text(name, spread.median), f"lowest {shares[0]:.0%}, {slow} slow"
     chart = tag(
         "svg",
         (bar(number, count) for number, count in bars.items()),
@@ -155,9 +167,10 @@ def _figure(name: str, spread: Spread) -> Html:
         (tag("text", f"{one:.0%}", x=x(one), y=str(_HEIGHT + 12), text_anchor="middle") for one in labelled),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT + 16}",
         role="img",
-        aria_label=plain(f"{name}: {caption}"),
+        aria_label=plain(f"{name}: {median}, {lowest}"),
     )
-    return tag("figure", tag("figcaption", tag("b", plain(name)), tag("div.note", caption)), chart)
+    caption = tag("figcaption", tag("b", plain(name)), f" {median}", tag("div.note", lowest))
+    return tag("figure", caption, chart)
 
 
 def _card_headers() -> Html:

@@ -76,6 +76,7 @@ FINDING = {"rule": "slow_peer", "verdict": "degraded", "message": "Slow.", "ends
         (lambda one: one | {"host": None}, 2, 24, "names no host"),
         (lambda one: one | {"gpus": []}, 2, 24, "has no GPU"),
         (lambda one: one | {"duration_seconds": -1e300}, 2, 24, "is not the output"),
+        (lambda one: one | {"finished_unix": 1e300}, 2, 24, "is not the output"),
         (lambda one: node_record(0), 2, 24, "is a copy of"),
         (lambda one: one | {"host": "n0"}, 2, 16, "another record of this host differs"),
         (lambda one: node_record(0) | {"host": "n3"}, 2, 16, "the same card is in the record of n3"),
@@ -124,6 +125,14 @@ def test_a_node_whose_links_are_all_slow_is_named(compare):
 def test_the_document_never_overwrites_a_record(compare, tmp_path):
     assert compare([node_record(0)], "--html", tmp_path / "records/0.json") == (2, [])
     assert json.loads((tmp_path / "records/0.json").read_text())["host"] == "n0"
+
+
+def test_the_document_says_when_the_tests_ended_and_what_they_could_not_see(compare, tmp_path):
+    late = node_record(1) | {"kernel_log_error": "it needs root", "finished_unix": 1e9 + 86400}
+    assert compare([node_record(0), late], "--html", tmp_path / "out.html")[0] == 0
+    html = (tmp_path / "out.html").read_text()
+    assert re.search("2001-09-09 [^<]* to 2001-09-10 ", html)
+    assert "were not looked for on 1 node." in html
 
 
 def hostile_delivery():
