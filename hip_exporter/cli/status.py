@@ -66,7 +66,7 @@ def _notes_on(gpu: GpuReport) -> Iterator[str]:
     if gpu.withdrawal and gpu.withdrawal.message:
         yield gpu.withdrawal.message
     if gpu.paused_until_unix:
-        yield f"Paused until {local_time(gpu.paused_until_unix)}."
+        yield f"It is paused until {local_time(gpu.paused_until_unix)}."
     if gpu.reading and gpu.reading.exclusive == "mig":
         yield "It is divided by MIG, and is not tested."
     else:

@@ -35,7 +35,7 @@ class DriverEvents:
             events, error = self._log.read(), None
         except UserError as unreadable:
             events, error = [], str(unreadable)
-        self.readable = node.reads_kernel_log = error is None
+        self.readable = error is None
         self._errors.report("kernel log", error)
         if self.readable and self._cursor_sequence is None and node.unread_state is not None:
             self._replay(node)

@@ -12,7 +12,7 @@ _WORDS: dict[Cure, str] = {
     "gone": "when {until}",
     "reading": "when the GPU answers again",
     "reset": "when the GPU is reset or the node reboots",
-    "recovery": "when the driver reports a recovery or the node reboots",
+    "recovery": "when the driver says that it has reset the GPU, or the node reboots",
     "reboot": "when the node reboots",
     "time": "after {hold} with no more of it",
     "pass": "when a probe passes that is as hard as the one that failed",
@@ -32,7 +32,6 @@ class Signs(Struct, frozen=True):
     now_unix: float
     settings: HealthSettings
     read_at: Moment | None = None  # of the reading, while it is fresh and the GPU is awake
-    resets_leave_a_trace: bool = True
     gone: Collection[tuple[str, str]] = ()  # rules and subjects whose test no longer holds
     gone_at: Moment | None = None  # if a probe has shown that, when it began
     cleared: Collection[str] = ()  # rules, by a person
@@ -59,7 +58,7 @@ def cured_at(card: Card, episode: Episode, subject: str, signs: Signs) -> Moment
             return signs.read_at if signs.read_at and signs.read_at.is_after(cause.at, now) else None
         case "reset" | "recovery" if card.reset_at and card.reset_at.is_after(cause.at, now):
             return card.reset_at
-        case "reset" if signs.read_at and not signs.resets_leave_a_trace:
+        case "reset" if signs.read_at:
             # It may have been reset unseen. After the hold, the proof that follows is left to decide.
             return now if quiet_seconds >= signs.settings.uncorrectable_hold_seconds else None
     return None

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from hip_exporter.health import life
 from hip_exporter.health.record import Card, Cause, Cure, DriverRun, JobFault, Moment, later
 from hip_exporter.host.driver_faults import FaultClass, Meaning, meaning
+from hip_exporter.model.device import Vendor
 from hip_exporter.model.sample import KernelEvent, Reliability
 
 ASKS_FOR_A_PROBE: tuple[FaultClass, ...] = ("tenant", "suspect", "recovered", "started")
-_CURES: dict[FaultClass, Cure] = {"reset": "reset", "reboot": "reboot", "inspect": "person"}
 _REQUEST = meaning("xid", 154).subject  # the same request that a reading gives as `recovery_action`
 _UNCORRECTABLE_EVENTS = ("fatal", "poison_consumption")
 _MOST_RESETS = 10
@@ -24,18 +24,22 @@ _ONE_FAULT_SECONDS = 60.0  # a job's fault is logged many times over, and NVML t
 _HOLDER_LAG_SECONDS = 60.0  # a job may have gone before its fault is read
 
 
-def cure_of(meant: Meaning) -> Cure:
+def cure_of(meant: Meaning, vendor: Vendor) -> Cure:
+    """amdgpu logs each reset, so one that it asks for must be seen. NVIDIA's driver logs none."""
     if meant.ends_with_a_reading:
         return "reading"
-    cure = _CURES.get(meant.fault_class, "reset")
-    return "recovery" if meant.ends_on_recovery and cure != "reset" else cure
+    if meant.fault_class == "inspect":
+        return "person"
+    if meant.fault_class == "reboot":
+        return "recovery" if meant.ends_on_recovery else "reboot"
+    return "recovery" if vendor == "amd" else "reset"
 
 
 def after_event(card: Card, event: KernelEvent, at: Moment, unix: float, now: Moment) -> Card:
     """Only an event that the vendor classes as the GPU's own fault is a finding, and never a tenant's."""
     meant = meaning(event.kind, event.code, event.text)
     if meant.is_fault:
-        causes = {meant.subject: Cause(meant.told, cure_of(meant), at)}
+        causes = {meant.subject: Cause(meant.told, cure_of(meant, card.identity.vendor), at)}
         return life.raised(card, life.new_episode("driver_fault", causes, unix), now)
     if meant.fault_class in ("recovered", "started"):
         return after_reset(card, at, now)
@@ -114,6 +118,7 @@ def after_error_counts(card: Card, reliability: Reliability, now: Moment, now_un
     card = replace(card, uncorrected={**card.uncorrected, **blocks}, ras_events={**card.ras_events, **events})
     if not risen:
         return card
+    # A count has no date, so a reset that the driver made at once cannot be told from one before it.
     cause = Cause(f"The GPU reported new uncorrectable errors: {', '.join(risen)}.", "reset", now)
     return life.raised(card, life.new_episode("uncorrectable_error", {"errors": cause}, now_unix), now)
 

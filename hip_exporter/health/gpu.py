@@ -50,7 +50,6 @@ class Surroundings(Struct, frozen=True):
     siblings: Sequence[Sibling] = ()
     cards: Sequence[Card] = ()  # all that the node has a record of
     unread_state: Mapping[str, str] | None = {}
-    reads_kernel_log: bool = False
 
 
 class Gpu:
@@ -353,8 +352,7 @@ class Gpu:
 
     def prepare_retest(self) -> list[Attempt]:
         """Give the probes that its findings wait for. Where a reset leaves no trace, take a person's word."""
-        if not self._signs().resets_leave_a_trace:
-            self.card = driver_findings.after_word_of_reset(self.card, self._time.now(), self._time.unix())
+        self.card = driver_findings.after_word_of_reset(self.card, self._time.now(), self._time.unix())
         self.judge(self._around)
         shown = [finding.rule for finding in self.findings]
         return life.proofs_owed(self.card, self.targets, shown)
@@ -443,8 +441,6 @@ class Gpu:
             self._time.unix(),
             self._around.settings.health,
             read_at=Moment(now.boot, self.sampled_at) if is_read else None,
-            # amdgpu logs each reset. NVIDIA's driver logs none.
-            resets_leave_a_trace=self.identity.vendor == "amd" and self._around.reads_kernel_log,
             gone=gone,
             cleared=cleared,
         )

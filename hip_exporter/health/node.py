@@ -13,7 +13,7 @@ from hip_exporter.health.counters import SeededCounter
 from hip_exporter.health.gpu import Gpu, Surroundings, began
 from hip_exporter.health.grace import DriverGrace
 from hip_exporter.health.journal import Journal
-from hip_exporter.health.record import Moment, NodeRecord, Slot, is_same_card
+from hip_exporter.health.record import Moment, NodeRecord, Slot, has_own_id, is_same_card
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.rules.rule import Presence, Sibling
 from hip_exporter.health.seating import Seating
@@ -51,7 +51,6 @@ class Node:
         self.is_ready = False  # every sampler has had its first turn
         self.sxids: SeededCounter[tuple[str, int]] = SeededCounter()  # by switch and code
         self.unread_state: Mapping[str, str] | None = {}  # as in Observation; the daemon sets it
-        self.reads_kernel_log = False
         self._declined: dict[str, str] = {}
         self._seating = Seating(record.removed, self._time, journal, waits=waits)
         self._grace = DriverGrace(NodeRecord() if is_new_boot else record)
@@ -211,7 +210,8 @@ class Node:
         at, gpu = began(result, now), self.gpus.get(identity.address)
         if gpu and gpu.address in self._present and not at.is_of_another_boot(now):
             is_news = gpu.reading is None or not is_same_card(gpu.identity, identity)
-            if is_news and at.seconds > max(gpu.read_at, self._started):
+            is_on_record = has_own_id((gpu.former or gpu.card).identity)
+            if is_news and at.seconds > max(gpu.read_at, self._started if is_on_record else 0):
                 gpu = self._seating.recognise(identity)
                 gpu.identify(identity)
                 gpu.note_reached(at)
@@ -279,7 +279,6 @@ class Node:
             siblings=[Sibling(one.card, one.reading, one.refusals.last) for one in like],
             cards=[*(one.former or one.card for one in gpus), *self._seating.removed],
             unread_state=self.unread_state,
-            reads_kernel_log=self.reads_kernel_log,
         )
 
     def _take_event(self, event: KernelEvent, after: float, latest: float, *, is_counted: bool) -> float:

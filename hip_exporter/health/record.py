@@ -22,6 +22,7 @@ _MOST_PAST_EVIDENCE = 3
 
 
 # What ends a cause. cures.py judges each, and puts it in words.
+# A `reset` may leave no trace, so time or a person's word can stand in for it. A `recovery` must be seen.
 Cure = Literal["gone", "reading", "reset", "recovery", "reboot", "time", "pass", "person"]
 
 

@@ -12,7 +12,7 @@ from hip_exporter.state.store import Store
 
 _LOAD_SECONDS = 3.0
 _SAVE_SECONDS = 0.5
-_LAST_SAVE_SECONDS = 25.0  # within the 30 s that Kubernetes gives a Pod to stop
+_LAST_SAVE_SECONDS = 12.0  # twice this is within the 30 s that Kubernetes gives a Pod to stop
 _HUNG_SECONDS = 60.0
 
 
@@ -73,9 +73,9 @@ class Keeper:
 
     def save_last(self, current: Callable[[], NodeRecord]) -> None:
         """Wait for a slow disk, since no later try will come. `current` must take the news."""
-        deadline = time.monotonic() + (_LAST_SAVE_SECONDS if self._has_read else _SAVE_SECONDS)
-        while self._idle.wait(deadline - time.monotonic()):
-            self._run(current(), deadline - time.monotonic())
+        seconds = _LAST_SAVE_SECONDS if self._has_read else _SAVE_SECONDS
+        while self._idle.wait(seconds):
+            self._run(current(), seconds)
             if self._news.empty():
                 return
 

@@ -68,7 +68,7 @@ def _cure(rule: str, subject: str) -> str:
         return RULES[rule].cure if rule in RULES else "person"
     name, _, code = subject.partition(" ")
     if name in ("Xid", "SXid"):
-        return cure_of(meaning("xid", int(code))) if name == "Xid" else "reboot"
+        return cure_of(meaning("xid", int(code)), "nvidia") if name == "Xid" else "reboot"
     return _CURES_OF_MESSAGES.get(subject, "reboot")
 
 

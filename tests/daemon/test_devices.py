@@ -182,7 +182,8 @@ def test_a_card_that_comes_back_at_another_address_is_counted_once_and_brings_it
     new.remove()
     with stage.daemon(tree, "--probe.when=never") as daemon:
         daemon.wait_for(lambda now: now.verdict(old.address) == now.verdict(kept.address) == "ok")
-        old.write("ras/umc_err_count", ras_counts(1, 0, 0))
+        stage.script("wrong")
+        daemon.run("check", "--gpu", old.address)
         daemon.wait_for(lambda now: now.verdict(old.address) == "failed")
         daemon.run("pause")
         old.remove()

@@ -106,6 +106,7 @@ def test_a_full_disk_keeps_the_old_file_and_the_fault_is_written_when_there_is_r
     assert stored_rules(state_file) == ["wrong_answer"]
 
 
+@pytest.mark.endurance
 def test_a_disk_that_hangs_stops_neither_the_verdict_nor_sigterm(tree, stage, state_file):
     stage.script("gated wrong")
     with stage.daemon(tree, "--probe.interval=100ms") as daemon:
@@ -122,7 +123,8 @@ def test_a_file_that_cannot_be_read_at_start_is_taken_in_when_it_can(tree, stage
     away = state_file.rename(state_file.with_name("away"))
     state_file.mkdir()
     with stage.daemon(tree, "--probe.when=never") as daemon:
-        assert not is_saved(daemon.wait_for(lambda now: now.verdict(GPU) == "ok"))
+        metrics = daemon.wait_for(lambda now: now.value("hip_gpu_up", gpu=GPU))
+        assert (metrics.findings(GPU), metrics.verdict(GPU)) == ({"state_unreadable"}, "unknown")
         daemon.process.send_signal(signal.SIGSTOP)
         state_file.rmdir()
         away.rename(state_file)

@@ -100,7 +100,6 @@ class Bench:
     def start(self, record, card_ids=None):
         self._offered = {}
         self.node = Node(record, f"boot-{self.boots}", self.clock, SilentJournal())
-        self.node.reads_kernel_log = True
         for slot, ids in (card_ids or {}).items():
             self.node.take_card_ids(slot, ids)
         self.scan(has_answered=False)
