@@ -91,7 +91,7 @@ def owing_proof(card: Card, cured: Episode, at: Moment, now: Moment, unix: float
     episode = replace(
         episode,
         finding=replace(episode.finding, software_is_new=cured.finding.software_is_new),
-        proofs=tuple(replace(proof, since=at) for proof in proofs),
+        proofs=hardest((replace(proof, since=at) for proof in proofs), now),
         software=cured.software,
     )
     return raised(card, episode, now)
@@ -131,7 +131,7 @@ def with_easiest_proof(card: Card, now: Moment) -> Card:
 def proofs_owed(card: Card, partitions: Collection[int | None], rules: Collection[str]) -> list[Attempt]:
     """The fewest probes of these partitions that would end the findings of these rules."""
     owed = (
-        replace(proof, partition=None)
+        replace(proof, partition=None, since=Moment())
         for episode in _ended_by_a_pass(card)
         for proof in episode.proofs
         if episode.finding.rule in rules and any(_is_owed_by(one, proof, card) for one in partitions)

@@ -319,15 +319,19 @@ def joined(older: Episode, newer: Episode, now: Moment) -> Episode:
 
 
 def hardest(proofs: Iterable[Proof], now: Moment) -> tuple[Proof, ...]:
-    """Drop each proof that another of its partition includes. That one then dates from the later."""
+    """Drop each proof that another includes: one of its partition that is as hard, and no older."""
+
+    def includes(one: Proof, other: Proof) -> bool:
+        is_as_hard = one.partition == other.partition and one.attempt.is_as_hard_as(other.attempt)
+        return is_as_hard and not other.since.is_after(one.since, now)
+
     kept: list[Proof] = []
     for proof in proofs:
-        for other in [one for one in kept if one.partition == proof.partition]:
-            harder, easier = (other, proof) if other.attempt.is_as_hard_as(proof.attempt) else (proof, other)
-            if harder.attempt.is_as_hard_as(easier.attempt):
+        for other in list(kept):
+            harder, easier = (other, proof) if includes(other, proof) else (proof, other)
+            if includes(harder, easier):
                 kept.remove(other)
-                since = harder.since if harder.since.is_after(easier.since, now) else easier.since
-                proof = replace(harder, since=since, check=harder.check or easier.check)
+                proof = replace(harder, check=harder.check or easier.check)
         kept.append(proof)
     return tuple(kept)
 

@@ -190,7 +190,8 @@ STEPS = [
 def test_the_verdict_does_not_depend_on_when_we_looked(first_seed):
     for seed in range(first_seed, first_seed + 50):
         history = History(seed)
-        for step in history.random.choices(STEPS, k=25):
-            print(seed, step.__name__)
+        steps = history.random.choices(STEPS, k=25)
+        print(seed, *(step.__name__ for step in steps))
+        for step in steps:
             history.play(step)
         history.catch_up()
