@@ -229,7 +229,8 @@ class Gpu:
             self.identify(sample.identity)
         now, reliability = self._time.now(), sample.reading.reliability
         self.card = driver_findings.after_error_counts(self.card, reliability, now, self._time.unix())
-        self._trends.take(sample.reading, self.sampled_at)
+        counts = self._trends.take(sample.reading, Moment(now.boot, self.sampled_at), self.card.error_counts)
+        self.card = replace(self.card, error_counts=counts)
         self._samples.count_wired_links_as_down(self.card)
         for code, count in (sample.reading.new_xids or {}).items():
             if count or code not in self._counters.xids.counts:  # a 0 only seeds the series
@@ -514,6 +515,7 @@ class Gpu:
             self.card = replace(self.card, waiting=())
         if any(rule.test for rule in known):
             self._trends.forget()
+            self.card = replace(self.card, error_counts=None)
             self.refusals = Refusals()
         for target in self.targets.values() if rules else ():
             target.start_afresh()

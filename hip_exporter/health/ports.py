@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hip_exporter.model.network import KnownPort, Network, Port
 
 QUIET_SECONDS = 3600.0
-_LONGEST_GAP_SECONDS = 600.0  # what rose in a longer one may have risen slowly
+_LONGEST_GAP_SECONDS = 600.0  # between readings of a port that counts as watched
 
 
 class Limit(NamedTuple):
@@ -49,41 +49,48 @@ def excused(known: Mapping[str, KnownPort]) -> Mapping[str, KnownPort]:
     return {key: replace(one, bits_per_second=0, is_excused=True) for key, one in known.items()}
 
 
+def within(window_seconds: float, rise: int, seconds: float) -> int:
+    """The least that a counter must have risen in one window, if it rose so much over a longer time."""
+    return math.ceil(rise / max(math.ceil(seconds / window_seconds), 1))
+
+
 class PortErrors:
     """The errors of one port. A count at first sight is history, and one that falls was reset."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
+        self.counts: dict[str, int] = {}
         self._was_active = False
         self._rises = defaultdict[str, deque[tuple[float, int]]](deque)
-        self._excesses: dict[
-            str, tuple[float, int]
-        ] = {}  # when each limit was last passed, and by what count
-        self._last_read = -math.inf
+        # When each limit was last passed, and by what count.
+        self._excesses: dict[str, tuple[float, int]] = {}
+        self._last_read: float | None = None
         self._watched_seconds = 0.0
 
     @property
     def storms(self) -> dict[str, int | None]:
         """By counter: the count that lately passed its limit, or None after a quiet hour."""
         quiet = dict.fromkeys(LIMITS) if self._watched_seconds >= QUIET_SECONDS else {}
-        since = self._last_read - QUIET_SECONDS
+        since = (self._last_read or 0) - QUIET_SECONDS
         return quiet | {kind: count for kind, (at, count) in self._excesses.items() if at > since}
 
     def take(self, port: Port, now: float) -> None:
-        gap, self._last_read = now - self._last_read, now
-        if gap > _LONGEST_GAP_SECONDS:
-            self._counts, self._was_active = {}, False
-        else:
-            self._watched_seconds += gap
-        rises = {kind: count - self._counts.get(kind, count) for kind, count in port.errors.items()}
+        gap, self._last_read = now - (self._last_read or now), now
+        self._watched_seconds += gap if gap <= _LONGEST_GAP_SECONDS else 0
+        rises = rises_between(self.counts, port.errors)
         if self._was_active and port.state == "down":  # its counter sticks at 255, and some NICs have none
-            rises["link_downed"] = max(rises.get("link_downed", 0), 1)
-        self._counts, self._was_active = {**self._counts, **port.errors}, port.state == "active"
-        for kind, limit in LIMITS.items():
-            if rises.get(kind, 0) > 0:
-                steps = self._rises[kind]
-                steps.append((now, round(rises[kind] * min(1, limit.seconds / (gap or 1)))))
-                while steps[0][0] <= now - limit.seconds:
-                    steps.popleft()
-                if (count := sum(rise for _, rise in steps)) >= limit.errors:
-                    self._excesses[kind] = now, count
+            rises.setdefault("link_downed", 1)
+        self.counts, self._was_active = {**self.counts, **port.errors}, port.state == "active"
+        self.add(rises, gap, now)
+
+    def add(self, rises: Mapping[str, int], seconds: float, now: float) -> None:
+        for kind in rises.keys() & LIMITS.keys():
+            limit, steps = LIMITS[kind], self._rises[kind]
+            steps.append((now, within(limit.seconds, rises[kind], seconds)))
+            while steps[0][0] <= now - limit.seconds:
+                steps.popleft()
+            if (count := sum(rise for _, rise in steps)) >= limit.errors:
+                self._excesses[kind] = now, count
+
+
+def rises_between(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, int]:
+    return {name: count - before[name] for name, count in after.items() if count > before.get(name, count)}

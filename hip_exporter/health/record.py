@@ -112,6 +112,14 @@ class DriverRun(Struct, frozen=True):
         return any(ours != theirs and None not in (ours, theirs) for ours, theirs in pairs)
 
 
+class ErrorCounts(Struct, frozen=True):
+    """A card's running counts at one moment, so that a later run of the daemon sees what rose meanwhile."""
+
+    at: Moment
+    own: Mapping[str, int] = {}
+    of_ports: Mapping[str, Mapping[str, int]] = {}  # by `Port.key`
+
+
 class JobFault(Struct, frozen=True):
     """A fault that the driver put down to a tenant."""
 
@@ -146,6 +154,7 @@ class Card(Struct, frozen=True):
     past_evidence: tuple[Document, ...] = ()  # of the last few episodes that ended
     uncorrected: Mapping[str, int] = {}  # errors already seen, by block
     ras_events: Mapping[str, int] = {}  # events already seen, by kind
+    error_counts: ErrorCounts | None = None  # of lesser errors, from the last few minutes
     sensors: frozenset[str] = frozenset()  # that have answered under this driver
     links: Mapping[int, str | None] = {}  # those that should be up, each with its far end if that is known
     ports: Mapping[str, KnownPort] = {}  # the RDMA ports that should serve it, by `Port.key`
@@ -258,6 +267,7 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
         past_evidence=evidence[-_MOST_PAST_EVIDENCE:],
         uncorrected={**first.uncorrected, **second.uncorrected},
         ras_events={**first.ras_events, **second.ras_events},
+        error_counts=older.error_counts or newer.error_counts,
         sensors=older.sensors | newer.sensors,
         links={**older.links, **newer.links},
         ports={**older.ports, **newer.ports},

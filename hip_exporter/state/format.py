@@ -87,6 +87,12 @@ class StoredPort(Struct):
     is_excused: bool = False
 
 
+class StoredErrorCounts(Struct):
+    at: StoredMoment
+    own: dict[str, int] = {}
+    of_ports: dict[str, dict[str, int]] = {}
+
+
 class StoredLogLine(Struct):
     unix: float
     text: str
@@ -127,6 +133,7 @@ class StoredCard(Struct):
     software: StoredSoftware | None = None
     passed_checks: list[str] = []
     unproved_because: str | None = None
+    error_counts: StoredErrorCounts | None = None
 
 
 class StoredPause(Struct):

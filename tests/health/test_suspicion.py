@@ -1,4 +1,4 @@
-"""What no table lists: suspicion asks for a probe, dissent is remembered, and only new software is suspect."""
+"""What no table lists: suspicion asks for a probe, dissent is kept, and only new software is suspect."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""One history is played to a daemon that watches throughout, and to one that is stopped and delayed at random.
+"""One history is played to a daemon that watches throughout, and to one that is stopped and delayed.
 
 Both are held against a model that knows only which cures each fault needs.
 """
@@ -100,7 +100,7 @@ class History:
                 self.owed = max(level, self.owed or level, key=LEVELS.index)
 
     def see_count_first(self):
-        """A count has no date, so nothing can tell whether it rose before or after what happened meanwhile."""
+        """A count has no date, so nothing tells whether it rose before or after what came meanwhile."""
         if self.has_unseen_count:
             self.catch_up()
 

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from hip_exporter.health.record import NodeRecord
 from hip_exporter.model.probe import CheckResult
 from hip_exporter.model.sample import Links, Pcie, Problem, Reading
 from rigs.engine import DAY, SLOTS, WELL, A, B, Bench, links, reads, reliability
@@ -28,7 +29,7 @@ OLD = 5_000_000
 def test_a_counter_must_reach_its_limit_within_ten_minutes(reading, limit, rule, told):
     def after(*rises, cycles=1):
         bench = Bench()
-        bench.restart()
+        bench.restart(reboot=True)
         bench.read(reading(OLD))
         for rise in rises:
             bench.read(reading(OLD + rise), cycles)
@@ -38,7 +39,33 @@ def test_a_counter_must_reach_its_limit_within_ten_minutes(reading, limit, rule,
     assert told in after(limit).finding().message
     assert not after(limit - 1, 2 * limit - 2, cycles=41).rules(), "as many, but slowly"
     assert not after(-OLD).rules(), "a counter that was reset"
-    assert not after().cycle(seconds=DAY).read(None, 50).read(reading(OLD + limit)).rules(), "while unread"
+
+
+@each_counter
+@pytest.mark.parametrize("unwatched", ["unread", "stopped", "stopped, and reads its state slowly"])
+@pytest.mark.parametrize(("seconds", "windows"), [(60, 1), (DAY - 100, 144)])
+def test_a_storm_that_must_have_come_while_nobody_watched_is_found(
+    reading, limit, rule, told, unwatched, seconds, windows
+):
+    def after(rise):
+        bench = Bench()
+        bench.restart(reboot=True)
+        record = bench.read(reading(OLD)).node.record(None)
+        bench.clock.now += seconds
+        if unwatched == "stopped":
+            bench.restart()
+        elif unwatched != "unread":
+            bench.start(NodeRecord())
+            bench.read(reading(OLD + rise)).node.absorb(record)
+        return bench.read(reading(OLD + rise))
+
+    most_that_is_no_storm = (limit - 1) * windows
+    assert not after(most_that_is_no_storm).rules()
+    found = after(most_that_is_no_storm + 1)
+    assert told in found.finding().message
+    assert found.node.gpus[A].clear() == [rule]
+    found.restart()
+    assert not found.cycle(2).rules()
 
 
 @each_counter
