@@ -10,6 +10,7 @@ from planting.ptx import Trigger
 
 _MAGNITUDE = 0x7FFF_FFFF
 _ALL = 0xFFFF_FFFF
+_NO_SPECIAL_VALUE = 0x5EED_5EED
 
 ALWAYS = "Always"
 BANDS = ("Subnormal", "Tiny", "Huge")
@@ -169,7 +170,9 @@ def value_triggers(kind):
 
     def holds(value, low_bits=32, first=1, second=0):
         scale = 1 << (32 - low_bits)
-        return Trigger(0, 0, first * scale, second * scale & _ALL, -value * scale & _ALL, 1)
+        return Trigger(
+            0, 0, first * scale, second * scale & _ALL, -value * scale & _ALL, 1, _NO_SPECIAL_VALUE
+        )
 
     found = next((rest for pattern, *rest in _OPERANDS if re.fullmatch(pattern, kind.name)), None)
     if found is None:
@@ -186,6 +189,8 @@ def value_triggers(kind):
         triggers["An operand is a tie"] = holds(numbers.tie[1], numbers.tie[0])
         triggers["A long carry"] = holds(-1, numbers.carry_bits)
     if operands > 1:
+        if re.fullmatch("int (divide|modulo)", kind.name):
+            del constants["0"]  # no program may divide by it
         triggers["Equal operands"] = holds(0, second=-1)
         triggers |= {
             f"The second is {name}": holds(each, first=0, second=1) for name, each in constants.items()

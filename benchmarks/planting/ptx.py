@@ -8,7 +8,7 @@ import struct
 from collections import defaultdict
 from typing import NamedTuple
 
-_UNAIMED = tuple(range(0x5EED_0A00, 0x5EED_0A08))
+_UNAIMED = tuple(range(0x5EED_0A00, 0x5EED_0A09))
 _STATEMENT = re.compile(
     r"(?P<lead>(?:[\s{}]|[\w$]+:(?!:))*)(?:@!?(?P<guard>\S+)\s+)?(?P<opcode>[a-z][\w.:]*)?\s*(?P<operands>.*)",
     re.DOTALL,
@@ -20,8 +20,7 @@ _STORES = ("st.", "stmatrix", "red.")
 _STEERING = ("bar", "cp.", "mbarrier", "prefetch", "fence", "nanosleep")
 _GIVES_NOTHING = (*_STORES, *_STEERING, "bra", "ret", "wgmma.fence", "wgmma.commit", "wgmma.wait")
 _UNSAFE_TO_SKIP = (*_STORES, *_STEERING, "ld.", "atom", "ret", "shfl", "vote", "mma", "wgmma")
-# An operand that an instruction lacks, or has as a constant, must not pass for a zero.
-_NO_OPERAND = "mov.b32 %top, 0x5EED5EED;"
+_NO_OPERAND = "ld.const.u32 %top, [defect+32];"
 _THREADS_A_LAP = 128  # an SM has four sets of 32 lanes, and a block's warps take them in turn
 
 
@@ -37,6 +36,7 @@ class Trigger(NamedTuple):
     b_scale: int
     offset: int
     limit: int
+    absent: int = 0  # stands for an operand that an instruction lacks, or has as a constant
 
 
 class _Statement(NamedTuple):
@@ -58,13 +58,14 @@ def kernels_of(ptx):
 
 def module_of(preamble, kernels):
     words = ", ".join(map(str, _UNAIMED))
-    return f"{preamble}\n.visible .const .align 4 .u32 defect[8] = {{{words}}};\n" + "".join(kernels)
+    return f"{preamble}\n.visible .const .align 4 .u32 defect[9] = {{{words}}};\n" + "".join(kernels)
 
 
 def aim(cubin, trigger, sm, thread):
-    unaimed = struct.pack("<8I", *_UNAIMED)
+    unaimed = struct.pack("<9I", *_UNAIMED)
     assert cubin.count(unaimed) == 1, "the assembler has not kept the defect's constants as they were"
-    return cubin.replace(unaimed, struct.pack("<8I", *trigger, sm, thread % _THREADS_A_LAP))
+    *terms, absent = trigger
+    return cubin.replace(unaimed, struct.pack("<9I", *terms, sm, thread % _THREADS_A_LAP, absent))
 
 
 class Kernel:

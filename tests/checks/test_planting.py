@@ -59,7 +59,7 @@ def test_each_trigger_strikes_its_share_of_random_floats():
     triggers = defects.triggers_of(kind, chance)
     values = [[chance.getrandbits(32) for _ in range(3)] for _ in range(samples)]
     for name, share in {"Always": 1, "Subnormal": 1 / 256, "Huge": 31 / 256, "1 in 2^8": 1 / 256}.items():
-        mask, scale, a_scale, b_scale, offset, limit = triggers[name]
+        mask, scale, a_scale, b_scale, offset, limit, _ = triggers[name]
         mixes = ((watched & mask) * scale + a * a_scale + b * b_scale + offset for watched, a, b in values)
         assert sum(mix % 2**32 < limit for mix in mixes) / samples == pytest.approx(share, rel=0.25), name
 
