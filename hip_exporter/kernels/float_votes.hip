@@ -78,7 +78,7 @@ template <class Float> INLINE u64 float_vote(Work work) {
       digest.take(1 / b);
     } else {
       digest.take(Floats<Float>::near(random, scale) / scale);
-      digest.take(root(magnitude(a)));
+      digest.take(root(is_value_round(round, work) ? a : magnitude(a)));
       digest.take(scale + b);
       digest.take(fused(scale, b, -a));
       digest.take(greatest(a, b));

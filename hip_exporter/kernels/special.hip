@@ -77,17 +77,18 @@ INLINE u64 special_vote(Work work) {
   Random random(work.seed);
   Digest digest;
   FOR_EACH_ROUND(round, work) {
-    float x, exponent, angle;
+    float x, size, exponent, angle;
     double wide;
     u32 bits;
     if (is_value_round(round, work)) {
       Picks picks = picks_in(round, work);
-      x = exponent = angle = Floats<float>::picked(random, picks);
+      x = size = exponent = angle = Floats<float>::picked(random, picks);
       wide = Floats<double>::picked(random, picks);
       const u32 pick = picks.next();
       bits = thread_pair() ? Fp32Values::draw(random, pick, reinterpret<u32>(x)) : Fp16Values::draw(random, pick);
     } else {
       x = Floats<float>::banded(random, round);
+      size = reinterpret<float>(reinterpret<u32>(x) & 0x7FFFFFFF);
       bits = random.next();
       // Exponents from -160 to 160 give powers in every band.
       exponent = round & 1 ? x : (int)bits * (160.0f / 2147483648.0f);
@@ -95,7 +96,6 @@ INLINE u64 special_vote(Work work) {
       angle = round & 1 ? x : exponent * (1.0f / 32);
       wide = reinterpret<double>(((u64)bits << 32) | reinterpret<u32>(x));
     }
-    const float size = reinterpret<float>(reinterpret<u32>(x) & 0x7FFFFFFF);
     digest.take(power_of_two(exponent));
     digest.take(logarithm(size));
     digest.take(reciprocal(x));

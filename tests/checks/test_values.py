@@ -35,7 +35,7 @@ SITES = {
     "float": ("least(a, b))", "a, b"),
     "half": ("Pairs::add(b, scale))", "b, scale"),
     "convert": ("BFloat16::narrow(single))", "single, ordinary"),
-    "special": ("logarithm(size))", "x, x"),
+    "special": ("logarithm(size))", "size, x"),
     "integer": ("a - c)", "c, a"),
     "atomics": ("atomicAdd(whole, value));\n#ifdef HAS_FLOAT_ATOMIC\n    const", "value, held"),
 }
