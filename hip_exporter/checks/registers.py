@@ -2,10 +2,11 @@
 
 import re
 
-from hip_exporter.checks.harness.movement import filling_each_unit, is_rdna, movement_job
+from hip_exporter.checks.harness.movement import filling_each_unit, is_rdna, movement_job, shares_its_units
 from hip_exporter.checks.harness.trial import Trial
 from hip_exporter.checks.harness.vote import vote
 from hip_exporter.model.device import Properties
+from hip_exporter.vendors.runtime import CannotTestError
 
 _ROUNDS = 24
 _CDNA = re.compile(r"gfx90[8a]|gfx94[012]|gfx950")
@@ -22,6 +23,8 @@ def live_registers(properties: Properties) -> int:
 
 
 def run(trial: Trial) -> None:
+    if shares_its_units(trial):
+        raise CannotTestError("unsupported", "The registers check needs an idle GPU on AMD.")
     properties = trial.workspace.properties
     blocks_per_unit = 3 if is_rdna(properties) else 1
     job = movement_job("unit_registers", _ROUNDS, live_registers(properties), blocks_per_unit=blocks_per_unit)

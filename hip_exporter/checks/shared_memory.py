@@ -8,10 +8,10 @@ _ROUNDS = 4
 
 
 def run(trial: Trial) -> None:
-    size_bytes = trial.runtime.most_shared_bytes
+    job = filling_each_unit(trial, movement_job("unit_shared_memory", _ROUNDS, 0))
+    size_bytes = job.shared_bytes
     # It is read twice in words, once in bytes, and once 16 bytes at a time.
     loads = 2 * size_bytes // 4 + size_bytes + size_bytes // 16
-    job = movement_job("unit_shared_memory", _ROUNDS, loads // THREADS)
     # Nothing here can race, and a card may have more bad units than a vote would blame.
-    vote(trial, {"wrong bits, then a sum": filling_each_unit(trial, job)._replace(minority_only=False)})
+    vote(trial, {"wrong bits, then a sum": job._replace(operations=loads // THREADS, minority_only=False)})
     trial.tested_bytes = size_bytes

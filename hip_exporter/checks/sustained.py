@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from hip_exporter.checks.fp32 import fp32_load
 from hip_exporter.checks.harness.memory_pass import MemoryKernels, Region, run_pass
+from hip_exporter.checks.harness.movement import shares_its_units
 from hip_exporter.checks.harness.pace import LEAST_LAUNCHES, Pace
 from hip_exporter.checks.harness.rates import Load, run_load, sized_job
 from hip_exporter.checks.harness.trial import Depth, Trial
@@ -123,5 +124,5 @@ def _stream_memory(trial: Trial, memory: Region, seconds: float) -> None:
 
 def _check_units(trial: Trial) -> None:
     for check in UNIT_CHECKS:
-        if trial.clean:
+        if trial.clean and not (check == "registers" and shares_its_units(trial)):
             trial.nested(check, depth=_HOT_CHECKS)

@@ -104,6 +104,15 @@ def test_gfx1151_never_holds_more_registers_than_old_drivers_can_save(check):
     assert max(launched) * 256 * 4 == 40 * 0x40000
 
 
+def test_beside_a_tenant_no_amd_block_needs_an_empty_unit(gpu):
+    ctypes.c_int.in_dll(gpu._kernels, "chosen_fault").value = -1
+    beside = {"beside_tenant": True}
+    assert run(gpu, "registers", **beside).skip.reason == "unsupported"
+    assert run(gpu, "exchange", **beside).status == "pass"
+    results = [run(gpu, "shared_memory", **changes) for changes in (beside, {})]
+    assert [(each.status, each.tested_bytes) for each in results] == [("pass", 16 << 10), ("pass", 64 << 10)]
+
+
 @pytest.mark.parametrize("reported_bytes", [4 << 20, 32 << 20])
 def test_a_window_fits_one_dies_l2_and_the_windows_span_all_eight(reported_bytes, monkeypatch):
     runtime, windows = posing_as_gpu(architecture="gfx942", l2_cache_bytes=reported_bytes), []

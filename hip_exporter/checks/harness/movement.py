@@ -9,6 +9,7 @@ from hip_exporter.checks.harness.workspace import SCRATCH_BYTES
 from hip_exporter.model.device import Properties
 
 OWN_SCRATCH_BYTES = SCRATCH_BYTES // 2
+_MODEST_SHARED_BYTES = 16 << 10  # the most that a kernel needs on AMD
 _WRONG_BITS = MASK32 << 32
 
 
@@ -19,6 +20,14 @@ def own_scratch(trial: Trial) -> int:
 
 def is_rdna(properties: Properties) -> bool:
     return properties.architecture.startswith("gfx1")
+
+
+def shares_its_units(trial: Trial) -> bool:
+    """Say whether a tenant's blocks run on the same units as ours. On NVIDIA, the two take turns instead.
+
+    A block that needs a nearly empty unit may then wait for as long as the tenant has smaller ones to start.
+    """
+    return trial.workspace.properties.platform == "hip" and trial.request.beside_tenant
 
 
 def movement_job(kernel: str, rounds: int, operations_per_round: int, **fields: Any) -> Job:
@@ -35,4 +44,5 @@ def filling_each_unit(trial: Trial, job: Job) -> Job:
     An RDNA workgroup processor has room for two such blocks.
     """
     blocks_per_unit = 2 if is_rdna(trial.workspace.properties) else 1
-    return job._replace(shared_bytes=trial.runtime.most_shared_bytes, blocks_per_unit=blocks_per_unit)
+    shared_bytes = _MODEST_SHARED_BYTES if shares_its_units(trial) else trial.runtime.most_shared_bytes
+    return job._replace(shared_bytes=shared_bytes, blocks_per_unit=blocks_per_unit)
