@@ -33,7 +33,7 @@ def run(trial: Trial) -> None:
 
 
 def matrix_loads(trial: Trial) -> list[Load]:
-    """Give a load for each data type whose kernel was built. The cpu device has none."""
+    """Give a load for each data type that has one built. The cpu device and untried types have none."""
     kernels = {f"unit_matrix_load_{each.name}": each for each in matrix_types(trial.workspace.properties)}
     return [_load(kernel, each) for kernel, each in kernels.items() if trial.runtime.has_kernel(kernel)]
 
@@ -46,7 +46,8 @@ def _job(trial: Trial, matrix_type: MatrixType) -> Job:
     threads = _NVIDIA_THREADS if trial.workspace.properties.platform == "cuda" else THREADS
     kernel, rounds = f"unit_matrix_{matrix_type.name}", _THREAD_ROUNDS // threads
     job = ballot(kernel, rounds, operations, blocks_per_unit=blocks_per_unit, threads=threads)
-    return job._replace(inputs=inputs, expected=[digest << 32], known_bits=MASK32 << 32)
+    untried = any(each.untried for each in matrix_type.instructions)
+    return job._replace(inputs=inputs, expected=[digest << 32], known_bits=MASK32 << 32, untried=untried)
 
 
 def _load(kernel: str, matrix_type: MatrixType) -> Load:

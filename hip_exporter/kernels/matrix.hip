@@ -2,6 +2,13 @@
 // matrix_warpgroup, matrix_amd and matrix_cpu apply them to each target's instructions.
 // Nothing here knows which lane holds which element of a matrix, so no mistake about that can fail a check.
 
+// A block-scaled instruction takes a byte of scale for each run of elements. These are the bits in which a lane's scales
+// differ from 1. Other instructions ignore them.
+struct MatrixScales {
+  u32 a, b;
+};
+#define E8M0_ONES 0x7F7F7F7Fu
+
 // An instruction takes a lane's words of A and of B, and adds their product to the lane's share of C.
 #define MATRIX_INSTRUCTION(name, DataFormat, a_words, b_words, SumsType, ...)     \
   struct name {                                                                   \
@@ -10,7 +17,10 @@
     typedef Fragment<u32, a_words> A;                                             \
     typedef Fragment<u32, b_words> B;                                             \
     typedef SumsType Sums;                                                        \
-    INLINE Sums multiply_add(A a, B b, Sums c) { __VA_ARGS__; return c; }         \
+    INLINE Sums multiply_add(A a, B b, Sums c, MatrixScales scales = {}) {        \
+      __VA_ARGS__;                                                                \
+      return c;                                                                   \
+    }                                                                             \
   };
 
 // On RDNA 3, lanes 16 to 31 must hold copies of the A and B of lanes 0 to 15.
@@ -26,7 +36,7 @@ INLINE MatrixBand with_gaps(MatrixBand band, u32 gaps) { return gaps & (1u << ma
 
 // One lane's operands, each repeated to fill the widest that any target takes.
 struct MatrixRound {
-  u32 a[8], b[8], c[2];
+  u32 a[16], b[16], c[2];
 };
 
 // All lanes hold the same operands. Every element of D is then one number, whatever the layout, and the host knows it.
@@ -75,7 +85,11 @@ INLINE u32 matrix_voted_round(u32 digest, MatrixBands bands, OperandStream& oper
 #pragma unroll
   for (int product = 0; product < MATRIX_PRODUCTS_A_ROUND; product += Instruction::PRODUCTS) {
     const typename Instruction::B b = matrix_words<Format, Instruction::B_WORDS>(operands, with_gaps(bands.b, bands.b_gaps));
-    const Sums d = Instruction::multiply_add(a, b, reinterpret<Sums>(c));
+    // Scales stay within a factor of 128, so that no run swamps the others, unless the round is one of any bits.
+    OperandStream scales = addends;
+    scales.state += product;
+    const u32 spread = bands.c.keep == ~0u ? ~0u : 0x07070707;
+    const Sums d = Instruction::multiply_add(a, b, reinterpret<Sums>(c), {scales.next() & spread, scales.next() & spread});
     digest = absorb_sums(digest, d);
   }
   return digest;

@@ -2,6 +2,17 @@
 
 #define MATRIX_VECTOR(name, element, count) typedef element name __attribute__((vector_size(sizeof(element) * count)))
 
+// The scaled instructions take the words of their widest type, of which a narrower type fills only the first.
+template <class Vector, int WORDS> INLINE Vector padded(Fragment<u32, WORDS> words) {
+  Vector vector = {};
+#pragma unroll
+  for (int i = 0; i < WORDS; i++) vector[i] = words[i];
+  return vector;
+}
+
+// As those instructions number them.
+enum ScaledType { SCALED_E4M3, SCALED_E5M2, SCALED_E2M3, SCALED_E3M2, SCALED_E2M1 };
+
 #if TARGET_CDNA
 
 MATRIX_VECTOR(MfmaHalves4, _Float16, 4);
@@ -59,7 +70,7 @@ MFMA(MfmaE5m2Large, E5m2Format, long, MfmaFloats16, f32_32x32x16_bf8_bf8)
 MATRIX_VECTOR(MfmaHalves8, _Float16, 8);
 MATRIX_VECTOR(MfmaBrainFloats8, __bf16, 8);
 MATRIX_VECTOR(MfmaInts8, int, 8);
-// One instruction serves every narrow type. `type` is 0 for E4M3 and 1 for E5M2, and 127 scales by 1.
+// One instruction serves every narrow type, and 127 scales by 1.
 #define MFMA_SCALED(name, Format, type)                                                                  \
   MATRIX_INSTRUCTION(name, Format, 8, 8, MfmaFloats16,                                                   \
     c = __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(reinterpret<MfmaInts8>(a), reinterpret<MfmaInts8>(b), c, \
@@ -67,8 +78,21 @@ MATRIX_VECTOR(MfmaInts8, int, 8);
 MFMA(MfmaFp16Large, Fp16Format, MfmaHalves8, MfmaFloats16, f32_32x32x16_f16)
 MFMA(MfmaBf16Large, Bf16Format, MfmaBrainFloats8, MfmaFloats16, f32_32x32x16_bf16)
 MFMA(MfmaInt8Large, Int8Format, MfmaInts4, MfmaInts16, i32_32x32x32_i8)
-MFMA_SCALED(MfmaE4m3Large, E4m3Format, 0)
-MFMA_SCALED(MfmaE5m2Large, E5m2Format, 1)
+MFMA_SCALED(MfmaE4m3Large, E4m3Format, SCALED_E4M3)
+MFMA_SCALED(MfmaE5m2Large, E5m2Format, SCALED_E5M2)
+
+// No card has run these, so they have no loads. In either shape a lane holds 32 elements, under one scale.
+#define MFMA_MX(name, Sums, shape, type, words)                                                                   \
+  MATRIX_INSTRUCTION(name, TinyFormat, words, words, Sums,                                                        \
+    c = __builtin_amdgcn_mfma_scale_f32_##shape##_f8f6f4(padded<MfmaInts8>(a), padded<MfmaInts8>(b), c, type, type, \
+                                                         0, opaque(scales.a ^ E8M0_ONES), 0, opaque(scales.b ^ E8M0_ONES)))
+#define MFMA_MX_TYPE(name, type, words)                            \
+  MFMA_MX(Mfma_##name, MfmaFloats4, 16x16x128, type, words)        \
+  MFMA_MX(MfmaLarge_##name, MfmaFloats16, 32x32x64, type, words)   \
+  MATRIX_CHECK(name, Mfma_##name, MfmaLarge_##name)
+MFMA_MX_TYPE(mxfp6, SCALED_E2M3, 6)
+MFMA_MX_TYPE(mxe3m2, SCALED_E3M2, 6)
+MFMA_MX_TYPE(mxfp4, SCALED_E2M1, 4)
 #endif
 
 MATRIX_TYPE_OF_TWO(fp16, MfmaFp16, MfmaFp16Large)
@@ -120,5 +144,39 @@ WMMA(WmmaE5m2, E5m2Format, WmmaBytes, f32_16x16x16_bf8_bf8)
 MATRIX_TYPE(fp8, WmmaE4m3)
 MATRIX_TYPE(e5m2, WmmaE5m2)
 #endif
+
+#elif defined(TARGET_GFX1250)
+
+// No card has run these, so they have no loads. The flags that are false would negate an operand, or hint at its reuse.
+MATRIX_VECTOR(WmmaHalves, _Float16, 16);
+MATRIX_VECTOR(WmmaBrainFloats, __bf16, 16);
+MATRIX_VECTOR(WmmaFloats2, float, 2);
+MATRIX_VECTOR(WmmaFloats, float, 8);
+MATRIX_VECTOR(WmmaInts, int, 8);
+MATRIX_VECTOR(WmmaInts16, int, 16);
+
+#define WMMA_TYPE(name, Format, words, Sums, ...)                                                \
+  MATRIX_INSTRUCTION(Wmma_##name, Format, words, words, Sums, c = __builtin_amdgcn_wmma_##__VA_ARGS__) \
+  MATRIX_CHECK(name, Wmma_##name)
+#define WMMA_WIDE(name, Format, Operand, instruction)          \
+  WMMA_TYPE(name, Format, sizeof(Operand) / 4, WmmaFloats,     \
+            instruction(false, reinterpret<Operand>(a), false, reinterpret<Operand>(b), 0, c, false, false))
+#define WMMA_FP8(name, Format, instruction) \
+  WMMA_TYPE(name, Format, 16, WmmaFloats, instruction(padded<WmmaInts16>(a), padded<WmmaInts16>(b), 0, c, false, false))
+#define WMMA_MX(name, Format, type, words)                                                                    \
+  WMMA_TYPE(name, Format, words, WmmaFloats,                                                                  \
+            scale_f32_16x16x128_f8f6f4(type, padded<WmmaInts16>(a), type, padded<WmmaInts16>(b), 0, c,        \
+                                       0, 0, opaque(scales.a ^ E8M0_ONES), 0, 0, opaque(scales.b ^ E8M0_ONES), false, false))
+
+WMMA_WIDE(fp16, Fp16Format, WmmaHalves, f32_16x16x32_f16)
+WMMA_WIDE(bf16, Bf16Format, WmmaBrainFloats, f32_16x16x32_bf16)
+WMMA_WIDE(fp32, Fp32Format, WmmaFloats2, f32_16x16x4_f32)
+WMMA_FP8(fp8, E4m3Format, f32_16x16x128_fp8_fp8)
+WMMA_FP8(e5m2, E5m2Format, f32_16x16x128_bf8_bf8)
+WMMA_TYPE(int8, Int8Format, 8, WmmaInts, i32_16x16x64_iu8(true, padded<WmmaInts>(a), true, padded<WmmaInts>(b), c, false, false))
+WMMA_MX(mxfp8, E4m3Format, SCALED_E4M3, 16)
+WMMA_MX(mxfp6, TinyFormat, SCALED_E2M3, 12)
+WMMA_MX(mxe3m2, TinyFormat, SCALED_E3M2, 12)
+WMMA_MX(mxfp4, TinyFormat, SCALED_E2M1, 8)
 
 #endif

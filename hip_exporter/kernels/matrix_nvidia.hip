@@ -85,6 +85,31 @@ MATRIX_TYPE(fp8, MmaE4m3)
 MATRIX_TYPE(e5m2, MmaE5m2)
 #endif
 
+// No card has run these, so they have no loads. `held` is the bits of a word that its elements may set.
+#if defined(__CUDA_ARCH_FEAT_SM120_ALL) || defined(__CUDA_ARCH_FEAT_SM121_ALL)
+#define MMA_SCALED(name, Format, held, form, scale_ones, scale_bits)                                                  \
+  MATRIX_INSTRUCTION(name, Format, 4, 2, MmaFloats4,                                                                  \
+    asm volatile("mma.sync.aligned.kind::" form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3}, %10, {0,0}, %11, {0,0};" \
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                     \
+                 : "r"(a[0] & held), "r"(a[1] & held), "r"(a[2] & held), "r"(a[3] & held), "r"(b[0] & held), "r"(b[1] & held), \
+                   "r"((scales.a ^ scale_ones) & scale_bits), "r"((scales.b ^ scale_ones) & scale_bits)))
+// An FP6 element has a byte to itself.
+#define MMA_MX(name, Format, held, type) \
+  MMA_SCALED(name, Format, held, "mxf8f6f4.block_scale.scale_vec::1X.m16n8k32.row.col.f32." type "." type ".f32.ue8m0", E8M0_ONES, ~0u)
+#define MMA_FP4(name, runs, scale_type, scale_ones, scale_bits) \
+  MMA_SCALED(name, TinyFormat, ~0u, "mxf4nvf4.block_scale.scale_vec::" runs ".m16n8k64.row.col.f32.e2m1.e2m1.f32." scale_type, scale_ones, scale_bits)
+MMA_MX(MmaMxFp8, E4m3Format, ~0u, "e4m3")
+MMA_MX(MmaMxFp6, TinyFormat, 0x3F3F3F3Fu, "e2m3")
+MMA_MX(MmaMxE3m2, TinyFormat, 0x3F3F3F3Fu, "e3m2")
+MMA_FP4(MmaMxFp4, "2X", "ue8m0", E8M0_ONES, ~0u)
+MMA_FP4(MmaNvFp4, "4X", "ue4m3", 0x38383838u, 0x7F7F7F7Fu)
+MATRIX_CHECK(mxfp8, MmaMxFp8)
+MATRIX_CHECK(mxfp6, MmaMxFp6)
+MATRIX_CHECK(mxe3m2, MmaMxE3m2)
+MATRIX_CHECK(mxfp4, MmaMxFp4)
+MATRIX_CHECK(nvfp4, MmaNvFp4)
+#endif
+
 #endif
 #endif
 #endif

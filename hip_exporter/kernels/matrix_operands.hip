@@ -117,6 +117,18 @@ typedef FloatFormat<16, 8, Bf16Values> Bf16Format;
 typedef FloatFormat<32, 8, Fp32Values> Fp32Format;  // TF32 too, which ignores the low 13 bits
 typedef FloatFormat<64, 11, Fp64Values> Fp64Format;
 
+// FP4 and FP6 have so few values that random bits reach them all, and none is infinite. Their scales give the range.
+struct TinyFormat {
+  typedef Fp4Values Recipes;
+  static constexpr int WORDS = 1;
+
+  INLINE MatrixBand ordinary() { return MatrixBand{~0u, 0}; }
+
+  INLINE MatrixBands bands(u32 kind, u32 sweep, u32 choice) {
+    return MatrixBands{ordinary(), ordinary(), E4m3Format::bands(kind, sweep, choice).c};
+  }
+};
+
 struct Int8Format {
   typedef Int8Values Recipes;
   static constexpr int WORDS = 1;

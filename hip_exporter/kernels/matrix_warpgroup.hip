@@ -62,7 +62,7 @@ INLINE WgmmaDescriptors wgmma_stage(Fragment<u32, 4> a, Fragment<u32, 2> b) {
     typedef Fragment<u32, 2> B;                                                                                          \
     typedef Fragment<SumType, 16> Sums;                                                                                  \
     typedef Fragment<SumType, WGMMA_WIDE_SUMS> WideSums;                                                                 \
-    INLINE Sums multiply_add(A a, B b, Sums c) {                                                                         \
+    INLINE Sums multiply_add(A a, B b, Sums c, MatrixScales = {}) {                                                      \
       const WgmmaDescriptors tiles = wgmma_stage(a, b);                                                                  \
       asm volatile("wgmma.fence.sync.aligned;\n\t"                                                                       \
                    "wgmma.mma_async.sync.aligned.m64n8" k_and_types " {%0,%1,%2,%3}, {%16,%17,%18,%19}, %21, 1" register_flags ";\n\t" \

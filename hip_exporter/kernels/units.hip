@@ -32,6 +32,8 @@ typedef long long i64;
 #define TARGET_RDNA 3
 #elif defined(__gfx1200__) || defined(__gfx1201__)
 #define TARGET_RDNA 4
+#elif defined(__gfx1250__)
+#define TARGET_GFX1250
 #endif
 
 #if defined(__HIP_DEVICE_COMPILE__) && !defined(TARGET_NVIDIA)
@@ -56,7 +58,7 @@ INLINE u64 unit_id() {
   return HARDWARE_REGISTER(REGISTER_HW_ID) | (HARDWARE_REGISTER(REGISTER_XCC_ID) << 32);
 #elif TARGET_CDNA || defined(TARGET_VEGA)
   return HARDWARE_REGISTER(REGISTER_HW_ID);
-#elif TARGET_RDNA == 4
+#elif TARGET_RDNA == 4 || defined(TARGET_GFX1250)
   return HARDWARE_REGISTER(REGISTER_HW_ID1) | ((u64)__builtin_amdgcn_s_sendmsg_rtn(MESSAGE_GET_SE_HW_ID) << 32);
 #elif TARGET_RDNA
   return HARDWARE_REGISTER(REGISTER_HW_ID1);
@@ -75,7 +77,7 @@ INLINE u64 wall_ticks() {
   return nanoseconds;
 #elif defined(HIP_EXPORTER_HOST)
   return host_ticks();
-#elif TARGET_RDNA >= 3
+#elif TARGET_RDNA >= 3 || defined(TARGET_GFX1250)
   return __builtin_amdgcn_s_sendmsg_rtnl(MESSAGE_GET_REALTIME);
 #elif TARGET_RDNA || TARGET_CDNA || defined(TARGET_VEGA)
   return __builtin_amdgcn_s_memrealtime();

@@ -64,6 +64,9 @@ def matrix_result(workspace, **changes):
         (matrix_formats.FP8_FNUZ, -13, "dd"),
         (matrix_formats.E5M2, -7, "c7"),
         (matrix_formats.E5M2_FNUZ, 1, "40"),
+        (matrix_formats.MXFP4, -3, "0d"),
+        (matrix_formats.MXFP6, 7, "1e"),
+        (matrix_formats.MXE3M2, -5, "35"),
         (matrix_formats.FP16, 2047, "67ff"),
         (matrix_formats.BF16, -255, "c37f"),
         (matrix_formats.TF32, 2047, "44ffe000"),
@@ -85,7 +88,7 @@ def test_exact_sums_fit_their_accumulators(target):
             assert largest.bit_length() <= {"fp8": 13, "e5m2": 13, "int8": 31, "fp64": 53}.get(name, 23)
 
 
-@pytest.mark.parametrize("target", ["sm_61", "gfx906", "gfx1030", "gfx1170", "gfx1171", "gfx1172", "gfx1250"])
+@pytest.mark.parametrize("target", ["sm_61", "gfx906", "gfx1030", "gfx1170", "gfx1171", "gfx1172", "gfx1251"])
 def test_a_target_whose_matrix_units_are_absent_or_unknown_has_no_types(target):
     assert matrix_types(Properties("cuda" if "sm" in target else "hip", "", target)) == []
 

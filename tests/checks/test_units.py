@@ -23,6 +23,7 @@ ALL_ONES = 2**64 - 1
         ("hip", "gfx1100", 0b101_0_0_00_0011_01_00000000, "se5/sa0/wgp3"),
         ("hip", "gfx1151", ALL_ONES, "se7/sa1/wgp15"),
         ("hip", "gfx1201", 0x302 << 32 | 0b111_0_1_00_0010_00_00000000, "se2/sa1/wgp2"),
+        ("hip", "gfx1250", 0x50301 << 32 | 0b111_0_1_00_0111_01_00000000, "xcc5/se1/sa1/wgp7"),
     ],
 )
 def test_names(platform, architecture, raw_id, name):
@@ -32,7 +33,7 @@ def test_names(platform, architecture, raw_id, name):
     assert layout.mask == sum(1 << bit for bit in naming_bits)
 
 
-@pytest.mark.parametrize("architecture", ["gfx803", "gfx9420", "gfx1250", "gfx1300", ""])
+@pytest.mark.parametrize("architecture", ["gfx803", "gfx9420", "gfx1251", "gfx1300", ""])
 def test_unknown_targets_have_no_names(architecture):
     assert layout_of(Properties("hip", "any", architecture)) is None
 

@@ -142,6 +142,18 @@ def test_hiprtc(release, target, tmp_path):
     assert set(re.findall(r"wavefront_size: +(\d+)", notes)) == {"64" if "gfx9" in target else "32"}
 
 
+@pytest.mark.rocm
+def test_gfx1250(tmp_path):
+    """Only the newest hiprtc and disassembler know it."""
+    disassembler = tools.require_path("llvm-22/bin/llvm-objdump")
+    path = build("Hiprtc()", "gfx1250", tmp_path, env=rocm.HIP_7_2.env, python=rocm.HIP_7_2.python)
+    kernels = by_kernel([disassembler, "-d", path], r"^\w+ <(\w+)>:$")
+    assert set(kernels) >= COMMON_KERNELS
+    assert_matrix(kernels, "gfx1250")
+    assert_holds(kernels["unit_fp32_vote"], r"HW_ID1\)", "MSG_RTN_GET_SE", "MSG_RTN_GET_REALTIME")
+    assert not re.search("scratch_(load|store)", "".join(kernels.values()))
+
+
 @pytest.mark.tools
 @pytest.mark.parametrize(("toolkit", "target"), NVIDIA_TARGETS)
 def test_nvrtc(toolkit, target, tmp_path):

@@ -14,7 +14,7 @@ MATRIX_TYPES = {
     "gfx908": {"fp16", "bf16", "fp32", "int8"},
     "gfx90a": {"fp16", "bf16", "fp32", "int8", "fp64"},
     "gfx942": {"fp16", "bf16", "fp32", "tf32", "int8", "fp8", "e5m2", "fp64"},
-    "gfx950": {"fp16", "bf16", "fp32", "int8", "fp8", "e5m2", "fp64"},
+    "gfx950": {"fp16", "bf16", "fp32", "int8", "fp8", "e5m2", "fp64", "mxfp6", "mxe3m2", "mxfp4"},
     "gfx1030": set(),
     "gfx1100": {"fp16", "bf16", "int8"},
     "gfx1151": {"fp16", "bf16", "int8"},

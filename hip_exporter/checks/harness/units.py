@@ -1,7 +1,8 @@
 """Names a compute unit from the raw id that a kernel read.
 
 The low half of an AMD id is HW_ID (HW_ID1 on RDNA). The high half is XCC_ID on CDNA 3 and 4, and the reply to
-MSG_RTN_GET_SE_HW_ID on RDNA 4. Each ISA guide gives the fields.
+MSG_RTN_GET_SE_HW_ID on RDNA 4 and gfx1250. Each ISA guide gives the fields. Those of gfx1250 are from
+ROCr's trap handler.
 """
 
 import re
@@ -41,6 +42,7 @@ _AMD_FIELDS = (
     (r"gfx10[13].", (Field("se", 18, 2), _SA, _WGP)),
     (r"gfx11[05].", (Field("se", 18, 3), _SA, _WGP)),
     (r"gfx120[01]", (Field("se", 32, 4), _SA, _WGP)),
+    (r"gfx1250", (Field("xcc", 48, 4), Field("se", 32, 4), _SA, _WGP)),
 )
 
 

@@ -11,7 +11,7 @@ from hip_exporter.checks.harness.trial import MASK32, Trial
 from hip_exporter.checks.reference.matrix_formats import Instruction
 
 ROUNDS = 16
-_OPERAND_BYTES = 32
+_OPERAND_BYTES = 64
 _ADDEND_BYTES = 8
 
 
@@ -54,4 +54,7 @@ def _operands(instruction: Instruction, words: list[int]) -> tuple[list[int], li
 
 def _repeated(instruction: Instruction, elements: list[int]) -> bytes:
     encoded = b"".join(map(instruction.format.encode, elements))
-    return encoded * (_OPERAND_BYTES // len(encoded))
+    if bits := instruction.format.packed_bits:
+        packed = sum(code << (bits * place) for place, code in enumerate(encoded))
+        encoded = packed.to_bytes(bits * len(encoded) // 8, "little")
+    return (encoded * _OPERAND_BYTES)[:_OPERAND_BYTES]

@@ -19,7 +19,8 @@ SIGNATURES: Signatures = {
 }
 
 _OLDEST_MAJOR = 12
-_WITH_OWN_FEATURES = {"sm_90": "sm_90a"}  # only this target has wgmma
+# Only these targets have wgmma, or the block-scaled mma.sync.
+_WITH_OWN_FEATURES = {"sm_90": "sm_90a", "sm_120": "sm_120a", "sm_121": "sm_121a"}
 _SYSTEM_FOLDERS = ("/usr/local/cuda/lib64", f"/usr/lib/{os.uname().machine}-linux-gnu", "/usr/lib64")
 
 

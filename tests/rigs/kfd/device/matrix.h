@@ -136,15 +136,16 @@ MFMA(i32_32x32x32_i8, LargeMfma, Integer<int8_t>, 32)
 MFMA(f32_16x16x32_fp8_fp8, Mfma, E4m3, 32)
 MFMA(f32_16x16x32_bf8_bf8, Mfma, E5m2, 32)
 
-// A type is 0 for E4M3 and 1 for E5M2. A scale is an exponent, biased by 127, in the byte that is chosen before it.
-template <class A, class C>
-C __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(A a, A b, C c, int a_type, int b_type, int a_byte, int a_scale,
-                                                  int b_byte, int b_scale) {
-  if (a_type != b_type || a_type > 1 || a_byte || b_byte || a_scale != 127 || b_scale != 127)
-    emulator_fail("MFMA: only one FP8 type, scaled by 1, is emulated");
-  return a_type ? amdgcn::multiply<amdgcn::LargeMfma, amdgcn::E5m2, 64>(a, b, c)
-                : amdgcn::multiply<amdgcn::LargeMfma, amdgcn::E4m3, 64>(a, b, c);
-}
+// A scale is in the byte that is chosen before it.
+#define MFMA_SCALED(shape, Layout, K)                                                                             \
+  template <class A, class C>                                                                                     \
+  C __builtin_amdgcn_mfma_scale_f32_##shape##_f8f6f4(A a, A b, C c, int a_type, int b_type, int a_byte, int a_scale, \
+                                                     int b_byte, int b_scale) {                                   \
+    using namespace amdgcn;                                                                                       \
+    return multiply<Layout, Fp64, K>(Scaled<32>(a, a_type, a_scale >> 8 * a_byte), Scaled<32>(b, b_type, b_scale >> 8 * b_byte), c); \
+  }
+MFMA_SCALED(16x16x128, Mfma, 128)
+MFMA_SCALED(32x32x64, LargeMfma, 64)
 #endif
 
 #ifdef __GFX11__
@@ -153,7 +154,35 @@ WMMA(f32_16x16x16_bf16_w32, WmmaGfx11, Bf16)
 WMMA_BYTES(i32_16x16x16_iu8_w32, WmmaGfx11)
 #endif
 
-#ifdef __GFX12__
+#ifdef __gfx1250__
+// The flags negate an operand or hint at its reuse, and are not emulated.
+#define WMMA_1250(name, Format, K)                                                                       \
+  template <class A, class C> C __builtin_amdgcn_wmma_##name(bool, A a, bool, A b, short, C c, bool, bool) { \
+    return amdgcn::multiply<amdgcn::WmmaGfx12, amdgcn::Format, K>(a, b, c);                              \
+  }
+#define WMMA_1250_FP8(name, Format)                                                          \
+  template <class A, class C> C __builtin_amdgcn_wmma_##name(A a, A b, short, C c, bool, bool) { \
+    return amdgcn::multiply<amdgcn::WmmaGfx12, amdgcn::Format, 128>(a, b, c);                \
+  }
+WMMA_1250(f32_16x16x32_f16, Fp16, 32)
+WMMA_1250(f32_16x16x32_bf16, Bf16, 32)
+WMMA_1250(f32_16x16x4_f32, Fp32, 4)
+WMMA_1250_FP8(f32_16x16x128_fp8_fp8, E4m3)
+WMMA_1250_FP8(f32_16x16x128_bf8_bf8, E5m2)
+
+template <class A, class C> C __builtin_amdgcn_wmma_i32_16x16x64_iu8(bool a_signed, A a, bool b_signed, A b, C c, bool, bool) {
+  if (!a_signed || !b_signed) emulator_fail("WMMA: only signed bytes are emulated");
+  return amdgcn::multiply<amdgcn::WmmaGfx12, amdgcn::Integer<int8_t>, 64>(a, b, c);
+}
+
+// Here a lane's scales apply to its own elements.
+template <class A, class C>
+C __builtin_amdgcn_wmma_scale_f32_16x16x128_f8f6f4(int a_type, A a, int b_type, A b, short, C c, int, int, int a_scales,
+                                                   int, int, int b_scales, bool, bool) {
+  using namespace amdgcn;
+  return multiply<WmmaGfx12, Fp64, 128>(Scaled<64>(a, a_type, a_scales), Scaled<64>(b, b_type, b_scales), c);
+}
+#elif defined(__GFX12__)
 WMMA(f32_16x16x16_f16_w32_gfx12, WmmaGfx12, Fp16)
 WMMA(f32_16x16x16_bf16_w32_gfx12, WmmaGfx12, Bf16)
 WMMA(f32_16x16x16_fp8_fp8_w32_gfx12, WmmaGfx12, E4m3)

@@ -51,4 +51,28 @@ using E5m2 = Fp8<2, false>;
 using E4m3Fnuz = Fp8<3, true>;
 using E5m2Fnuz = Fp8<2, true>;
 
+// An element of a scaled instruction's operand. Its type is 0 for E4M3, 1 for E5M2, 2 for E2M3, 3 for E3M2 or 4 for E2M1.
+// The last three have no infinity or NaN, and are packed with no gaps.
+inline double narrow_element(const uint8_t* packed, unsigned index, int type) {
+  if (type < 2) return type ? E5m2::value(packed[index]) : E4m3::value(packed[index]);
+  const unsigned width = type == 4 ? 4 : 6, one = 16 >> (type - 1), first = index * width;
+  const unsigned bits = (packed[first / 8] | packed[first / 8 + 1] << 8) >> first % 8, magnitude = bits % (1 << (width - 1));
+  const unsigned exponent = magnitude / one, mantissa = magnitude % one, bias = type == 3 ? 3 : 1;
+  const double size = double(exponent ? (one + mantissa) << exponent : mantissa << 1) / (one << bias);
+  return (bits >> (width - 1)) & 1 ? -size : size;
+}
+
+template <unsigned COUNT> struct Scaled {
+  double values[COUNT];
+
+  // Each run of 32 elements has a byte of `scales`: an exponent, biased by 127.
+  template <class Packed> Scaled(const Packed& packed, int type, uint32_t scales) {
+    for (unsigned i = 0; i < COUNT; i++) {
+      const int exponent = uint8_t(scales >> i / 32 * 8);
+      const double scale = exponent == 255 ? __builtin_nan("") : __builtin_ldexp(1, exponent - 127);
+      values[i] = narrow_element((const uint8_t*)&packed, i, type) * scale;
+    }
+  }
+};
+
 }  // namespace amdgcn
