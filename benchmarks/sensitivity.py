@@ -8,6 +8,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from itertools import accumulate
 
 from msgspec.structs import replace
 from planting import builds, defects, ptx
@@ -18,15 +19,19 @@ from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.checks.suite import run_check
 
 LEVELS = ("quick", "standard", "deep")
-TRIGGERS = (defects.ALWAYS, *defects.BANDS, *defects.RATES, *defects.VALUES)
+GROUPS = {
+    "All on random operands": (defects.ALWAYS, *defects.BANDS, *defects.RATES),
+    "All on special operands": defects.VALUES,
+}
 NO_SITE = "no such instruction"
 
 
 class Bench:
     """One context, in which defective kernels take the place of sound ones."""
 
-    def __init__(self, request):
+    def __init__(self, request, levels):
         self.request = request
+        self.levels = levels
         self.runtime = loaded_runtime(request)
         self.workspace = Workspace(self.runtime)
         self._sound_kernels = {}
@@ -55,7 +60,7 @@ class Bench:
         """
         sm, seed = chance.randrange(self.workspace.units), chance.getrandbits(32)
         self.load(ptx.aim(cubin, trigger, sm, chance.getrandbits(8)))
-        for level in LEVELS:
+        for level in self.levels:
             result = self.run(kind.check, level, seed)
             if result.status != "pass":
                 is_named = result.status == "wrong_answer" and result.bad_units == (f"sm{sm}",)
@@ -73,11 +78,11 @@ class Bench:
         return {name: self.lowest_level(kind, cubin, trigger, chance) for name, trigger in triggers.items()}
 
 
-def measure(request, kinds, seed):
+def measure(request, kinds, seed, levels):
     """Give each kind's outcome for each trigger. The builds go on in other processes while the GPU works."""
     checks = list(dict.fromkeys(kind.check for kind in kinds))
     with builds.builders() as pool:
-        bench = Bench(request)
+        bench = Bench(request, levels)
         properties = bench.runtime.properties
         target = (properties.architecture, int(properties.runtime_version.split(".")[0]))
         texts = {check: pool.submit(builds.check_ptx, check, *target) for check in checks}
@@ -92,13 +97,15 @@ def measure(request, kinds, seed):
     return outcomes
 
 
-def summary(outcomes):
+def summary(outcomes, levels):
+    def row(title, triggers):
+        counts = Counter(found[each] for found in outcomes.values() for each in triggers if each in found)
+        return title, counts.total(), *accumulate(counts[level] for level in levels)
+
     rows = []
-    for trigger in TRIGGERS:
-        counts = Counter(found[trigger] for found in outcomes.values() if trigger in found)
-        named = [sum(counts[level] for level in LEVELS[: at + 1]) for at in range(len(LEVELS))]
-        rows.append((trigger, counts.total(), *named))
-    return tabulate(rows, ("Trigger", "Planted", *(f"Named by {level}" for level in LEVELS)), "github")
+    for title, triggers in GROUPS.items():
+        rows += [*(row(each, [each]) for each in triggers), row(title, triggers)]
+    return tabulate(rows, ("Trigger", "Planted", *(f"Named by {level}" for level in levels)), "github")
 
 
 def main():
@@ -106,6 +113,7 @@ def main():
     checks = list(dict.fromkeys(kind.check for kind in defects.KINDS))
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(checks)}; all by default")
     parser.add_argument("--seed", type=int, default=1, help="it picks the SMs, lanes, hashes and operands")
+    parser.add_argument("--level", choices=LEVELS, default="deep", help="the highest level to try")
     parser.add_argument("--cache", help="a folder of compiled kernels to share with other benchmarks")
     options = parser.parse_args()
     if unknown := set(options.checks) - set(checks):
@@ -118,7 +126,8 @@ def main():
         request, description = found
         print(description, flush=True)
         kinds = [kind for kind in defects.KINDS if kind.check in (options.checks or checks)]
-        print(summary(measure(request, kinds, options.seed)))
+        levels = LEVELS[: LEVELS.index(options.level) + 1]
+        print(summary(measure(request, kinds, options.seed, levels), levels))
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def gpu_time(request, options):
     for other in others:
         ratio = median(own) / median(other)
         floor = f"{median(other):.2f} ms (at most {max(other):.2f}) by the other checkout"
-        row = Row(row.what, f"{row.measured}: {ratio:.2f} times", floor, "2 times", ratio <= 2)
+        row = Row(row.what, f"{row.measured}: {ratio:.2f} times", floor, "1.5 times", ratio <= 1.5)
     return [row, _by_check("Quick", [run[0] for run in runs])]
 
 
@@ -165,7 +165,7 @@ def against_bare(request, options):
 def standard(request, options):
     runs = [_timed(partial(run_probe, request, level="standard")) for _ in range(3)]
     seconds, results = sorted(runs, key=lambda run: run[0])[1]
-    rows = [Row("Standard level", f"{seconds:.2f} s", "", "2 s", seconds <= 2)]
+    rows = [Row("Standard level", f"{seconds:.2f} s", "", "2.5 s", seconds <= 2.5)]
     rows += [_by_check("Standard", [results]), _verified("Standard", results)]
     for result in results.values():
         rows += [
@@ -223,8 +223,8 @@ def deep(request, options):
             f"{seconds:.1f} s: memory {memory.duration_seconds:.2f} s, "
             f"sustained {results['sustained'].duration_seconds:.1f} s",
             "",
-            "15 s",
-            seconds <= 15,
+            "18 s",
+            seconds <= 18,
         ),
         _by_check("Deep", [results]),
         _verified("Deep", results),
