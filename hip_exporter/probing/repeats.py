@@ -75,7 +75,7 @@ def dissenting_checks(result: ProbeResult) -> list[CheckResult]:
     """Those in which too many units dissent to blame them yet. All units wrong alike are no dissent."""
     seen = len(result.coverage.seen) if result.coverage else math.inf
     doubtful = (check for check in result.checks if check.status == "inconclusive" and check.bad_units)
-    return [check for check in doubtful if check.voted or 1 < len(check.bad_units) < seen]
+    return [check for check in doubtful if check.voted or len(check.bad_units) < seen]
 
 
 def advance(waiting: Case | None, result: ProbeResult) -> tuple[Case, Case | None]:

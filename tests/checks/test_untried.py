@@ -11,6 +11,7 @@ from hip_exporter.kernels.source import device_source
 from hip_exporter.model.checks import CHECKS
 from rigs import tools
 from rigs.checks import loaded
+from rigs.engine import Bench
 from rigs.probe_worker import probe_request
 
 POSE = """
@@ -66,3 +67,13 @@ def test_a_dissenter_is_named_and_not_blamed(run, check, variants):
     result = run(check, is_defective=True)
     assert (result.status, result.bad_units, result.voted) == ("inconclusive", ("xcc1/se0/sa0/wgp1",), True)
     assert [each.detail.partition(", untried")[0] for each in result.mismatches] == variants
+
+
+@pytest.mark.parametrize("voted", [True, False])
+def test_a_dissenter_counts_once_the_check_has_passed_on_the_card(run, voted):
+    sound, dissent = run("matrix", is_defective=False), replace(run("matrix", is_defective=True), voted=voted)
+    new, tried = Bench(), Bench().probe("pass", checks=(sound,))
+    for bench in (new, tried):
+        bench.probe("inconclusive", "inconclusive", checks=(dissent,))
+    assert (new.rules(), tried.rules()) == (["inconclusive"], ["wrong_answer"])
+    assert tried.finding().units == dissent.bad_units

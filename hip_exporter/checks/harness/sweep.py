@@ -82,6 +82,12 @@ class Sweep:
         return self._layout is not None and len(self.unit_ids) < self._units
 
     @property
+    def untried(self) -> bool:
+        """Whether no real card has run the kernel, or has given the names by which its units vote."""
+        has_vote = self.job.known_bits != MASK64
+        return self.job.untried or bool(has_vote and self._layout and self._layout.untried)
+
+    @property
     def dissenters(self) -> set[str | None]:
         """The units that gave any answer but the commonest."""
         return {unit for units in sorted(self.answers.values(), key=len)[:-1] for unit in units}
@@ -159,7 +165,7 @@ def conclude(trial: Trial, gathered: Sweep, variant: str) -> None:
         note = f"{variant}, count of wrong units, which change when the blocks change places in memory"
         trial.doubt(wrong_word(0, len(gathered.dissenters), note), filter(None, moved))
     else:
-        judge(trial, gathered.answers, expected, job.known_bits, variant, job.minority_only, job.untried)
+        judge(trial, gathered.answers, expected, job.known_bits, variant, job.minority_only, gathered.untried)
     trial.units_seen = seen if trial.units_seen is None else trial.units_seen & seen
     blocks = sum(map(len, gathered.answers.values()))
     trial.verified_operations += blocks * job.threads * job.operations * max(job.rounds, 1)

@@ -20,6 +20,7 @@ class Field(NamedTuple):
 
 class Layout(NamedTuple):
     fields: tuple[Field, ...]
+    untried: bool = False  # a vote that rests on these names blames nobody by itself
 
     @property
     def mask(self) -> int:
@@ -44,6 +45,7 @@ _AMD_FIELDS = (
     (r"gfx120[01]", (Field("se", 32, 4), _SA, _WGP)),
     (r"gfx1250", (Field("xcc", 48, 4), Field("se", 32, 4), _SA, _WGP)),
 )
+_UNTRIED = ("gfx1250",)  # no ISA guide confirms their fields
 
 
 def layout_of(properties: Properties) -> Layout | None:
@@ -51,7 +53,7 @@ def layout_of(properties: Properties) -> Layout | None:
     if properties.platform != "hip":
         return Layout((Field("sm" if properties.platform == "cuda" else "cpu", 0, 32),))
     matches = (fields for targets, fields in _AMD_FIELDS if re.fullmatch(targets, properties.architecture))
-    return next(map(Layout, matches), None)
+    return next((Layout(fields, properties.architecture in _UNTRIED) for fields in matches), None)
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
