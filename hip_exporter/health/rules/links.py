@@ -1,5 +1,6 @@
 """The PCIe link, the links to other GPUs, and the fabric that joins them."""
 
+from hip_exporter.health.rules.network import narrow_hops
 from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WORKING_BUSY_RATIO, busy_ratio_of, has_tenant
 from hip_exporter.model.sample import Reading
@@ -26,14 +27,15 @@ def narrow_link(seen: Observation) -> Answers:
         answers["speed"] = (
             f"The PCIe link last read 2.5 GT/s under load, where it can do {top_speed / 1e9:g} GT/s."
         )
-    return answers
+    return {**answers, **narrow_hops(seen, is_working=is_working)}
 
 
 NARROW_LINK = RuleEntry(
     "narrow_link",
     "degraded",
     title="PCIe link narrow or slow",
-    starts="PCIe has lost lanes, or runs at generation 1 under load, for `health.link_for`.",
+    starts="PCIe has lost lanes, or runs at generation 1 under load, for `health.link_for`. So has a link "
+    "above the GPU or its NIC, or that link runs below its speed.",
     until="the link is whole",
     advice="Reseat the card and its riser.",
     test=narrow_link,
@@ -43,7 +45,7 @@ NARROW_LINK = RuleEntry(
         "The PCIe link of {gpu} has lost lanes or speed.",
         runbook="""
             The GPU's PCIe link has lost lanes, or stays at its lowest speed under load. Copies to and from
-            the GPU are slower.
+            the GPU are slower. The link may also be one above the GPU or its NIC, which the finding names.
 
             Confirm it with `lspci -vv -s ADDRESS`. At the next maintenance, reseat the card and its riser.
         """,
