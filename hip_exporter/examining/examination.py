@@ -16,7 +16,6 @@ from hip_exporter.examining.card import Card, describe_card
 from hip_exporter.examining.daemon_link import DaemonLink
 from hip_exporter.examining.survey import Survey
 from hip_exporter.health.gpu import Gpu
-from hip_exporter.health.probe_findings import lacks_fabric
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import as_configured, findings_on, worst
 from hip_exporter.model.device import Identity, Partition
@@ -185,7 +184,11 @@ class Examination:
             self._keep(result)
             self._gpu.record_probe(result, self._temperatures())
             # A skip may be this process's own trouble, and a rate beside a tenant is not the GPU's.
-            if has_tested(result) or result.outcome == "inconclusive" or lacks_fabric(result):
+            if (
+                has_tested(result)
+                or result.outcome == "inconclusive"
+                or (result.skip and result.skip.obstacle)
+            ):
                 told = _without_rates(result) if self.had_tenant else result
                 timeout = self._survey.settings.probe.timeout_seconds
                 probed = Probed(self.identity, (told,), timeout, self._temperatures())

@@ -10,8 +10,12 @@ from hip_exporter.health.record import Card
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Links, Reading
 
-# Cards on which a bridge is optional, so that one may have links and the next none.
-_TAKES_A_BRIDGE = re.compile(r"PCIE|\bNVL\b|RTX|QUADRO|TITAN|\bA[34]0\b", re.IGNORECASE)
+_ADD_IN_CARD = re.compile(r"PCIE|\bNVL\b|[GR]TX|QUADRO|TITAN|\b(?:A[1-4]0?|L\d+S?|T4)\b", re.IGNORECASE)
+
+
+def is_an_add_in_card(model: str) -> bool:
+    """It is on no NVSwitch. A bridge is optional, so one such card may have links and the next none."""
+    return _ADD_IN_CARD.search(model) is not None
 
 
 def sensors_of(reading: Reading) -> set[str]:
@@ -44,7 +48,7 @@ def short_of_their_peers(gpus: Mapping[str, tuple[Identity, Links]]) -> dict[str
     short: dict[str, list[int]] = {}
     for model, like in by_model.items():
         doubtful = [address for address, links in like.items() if _lacks_some(links)]
-        if doubtful and not _TAKES_A_BRIDGE.search(model):
+        if doubtful and not is_an_add_in_card(model):
             whole = [links for links in like.values() if _is_fully_meshed(links)]
             if 2 * len(whole) >= len(like):
                 short |= {one: [link.index for link in like[one].each or whole[0].each] for one in doubtful}

@@ -245,6 +245,8 @@ class Gpu:
             self._count_xid(event.code or 0, 1, "log")
         elif is_counted:
             self._counters.driver_events[event.kind] += 1
+        if is_counted and (kind := meaning(event.kind, event.code, event.text).counts_as):
+            self._trends.add(Source(kind), 1, self._time.monotonic())
         # Even an Xid that NVML has told of: only the log's line says whether some codes are fatal.
         self._take_event(event, at)
 
@@ -422,7 +424,6 @@ class Gpu:
             has_reading=reading is not None,
             is_lost=self._samples.is_lost if around.presence or reading else None,
             probe_is_stuck=self._probe_is_stuck,
-            cuda_lacks_fabric=self.refusals.lacks_fabric,
             refusal=self.refusals.last,
             refusals=self.refusals.count,
             siblings=around.siblings,

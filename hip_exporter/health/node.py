@@ -127,7 +127,7 @@ class Node:
     def take_inventory(self, inventory: Inventory) -> None:
         """Seat the GPUs that have come. Those that have gone stay, unless they are no longer expected."""
         self._follow_clock()
-        self._inventory = inventory
+        self._inventory = inventory = self._without_declined(inventory)
         self._ever_on_bus.update(inventory.on_bus)
         self._grace.follow(inventory, self._time.unix())
         offered = {address: one for address, one in inventory.offered.items() if not self._has_left(address)}
@@ -170,7 +170,9 @@ class Node:
 
     def note_earlier_events(self, events: Iterable[KernelEvent]) -> None:
         """A driver says only once in a boot that it turns a card down, and that is not stored."""
-        self._declined |= {event.address: event.text for event in events if event.kind == "declined"}
+        if declined := {event.address: event.text for event in events if event.kind == "declined"}:
+            self._declined |= declined
+            self.take_inventory(self._inventory)
 
     def note_lost_records(self) -> None:
         """The kernel overwrote part of its log unread, and a fault may have been there."""
@@ -293,6 +295,18 @@ class Node:
             if whose in (gpu.address, gpu.identity.vendor):
                 gpu.take_kernel_event(event, Moment(self._time.boot, seconds), is_counted=is_counted)
         return seconds
+
+    def _without_declined(self, inventory: Inventory) -> Inventory:
+        """A card that never worked, and that the others' driver turns down by design, is not for compute."""
+        driven = {gpu.vendor for gpu in inventory.on_bus.values() if gpu.bound}
+        known = {address for address, gpu in self.gpus.items() if (gpu.former or gpu.card).identity.model}
+        declined = {
+            address
+            for address, gpu in inventory.on_bus.items()
+            if address in self._declined.keys() - known - inventory.offered.keys() and gpu.vendor in driven
+        }
+        on_bus = {address: gpu for address, gpu in inventory.on_bus.items() if address not in declined}
+        return replace(inventory, on_bus=on_bus, ignored=inventory.ignored | declined)
 
     def _is_settled(self) -> bool:
         """Whether each GPU that a driver offers has had its turn to be sampled."""

@@ -34,6 +34,7 @@ class Meaning(Struct, frozen=True):
     subject: str = ""  # what one cause is called, such as "Xid 119" or "reset_failed"
     ends_on_recovery: bool = False  # a later reset that works ends it, though its class is `reboot`
     ends_with_a_reading: bool = False  # a GPU that gives one has started since
+    counts_as: str | None = None  # the kind of link error that it is, which has a limit
 
     @property
     def told(self) -> str:
@@ -116,8 +117,12 @@ _UNKNOWN_XID = _means("suspect", "an error for which NVIDIA's catalogue gives no
 _NVLINK_5_XIDS = range(144, 151)
 _NVLINK_5 = {
     True: _means("reset", "a fatal NVLink error", _CHECK_LINK),
-    False: _means("informational", "an NVLink error that is not known to be fatal"),
+    False: _means("suspect", "an NVLink error that is not known to be fatal"),
 }
+# One that is called nonfatal can still kill every job that spans GPUs, and leave the next ones to hang.
+_CLEAN_UP_XID = 45
+_AFTER_AN_NVLINK_ERROR = re.compile(r"caused by previous Xid (?:14[4-9]|150)$")
+_KILLED_BY_A_LINK = replace(_means("suspect", "an NVLink error has ended a job"), counts_as="ended_job")
 _SEVERITY = re.compile(r"\b(?:Fatal|Non-?[Ff]atal|Correctable)\b")
 # Xid 94 is no longer one job's affair when its line ends so.
 _NOT_CONTAINED = re.compile(r"(?:RST: Yes(?:, D-RST: \w+)?|GSP-RISCV instance \d+ .*fatal error[^,]*)$")
@@ -207,6 +212,8 @@ def _xid(code: int, text: str) -> Meaning:
         return _changed_action(change[1].lower(), change[2].lower())
     if code == _CONTAINED_XID and _NOT_CONTAINED.search(text):
         return _means("reset", "an uncorrectable error, after which the driver asks for a reset", _REPLACE)
+    if code == _CLEAN_UP_XID and _AFTER_AN_NVLINK_ERROR.search(text):
+        return _KILLED_BY_A_LINK
     if code in _NVLINK_5_XIDS:
         return _NVLINK_5[_severity(text) == "Fatal"]
     return _XIDS.get(code, _UNKNOWN_XID)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from hip_exporter.host.pci import DRIVERS
 from hip_exporter.model.sample import KernelEvent, KernelEventKind
 
 _LONGEST_TEXT = 300
@@ -20,6 +21,10 @@ _OLD_AMDGPU = r"\[drm:\S+ \[amdgpu\]\] \*ERROR\* "  # it names no GPU
 _NVRM = rf"NVRM: GPU (?:at )?{_ADDRESS}:? "
 _NVRM_PARAGRAPH = rf"NVRM: The NVIDIA v?GPU {_ADDRESS}.*"
 _NVSWITCH = rf"nvidia-nvswitch\d+: SXid \(PCI:{_ADDRESS}\): "
+_GRAVE_WORDS = (
+    r"(?i:time ?out|timed out|unrecoverable|unresponsive|failed to respon|fatal|halt|"
+    r"RESET_REQUIRED|GPU_IS_LOST|failed!)"
+)
 _PREFIXES = (b"amdgpu", b"[drm", b"NVRM: ", b"nvidia")
 
 # Each is matched from the start of a record, since later parts of one can hold a process's name.
@@ -39,7 +44,6 @@ _MESSAGES: tuple[tuple[KernelEventKind, str], ...] = (
     ("mes_timeout", _AMDGPU + r"MES(?:\([\d, ]+\))? (?:failed to respond to msg=|ring buffer is full)"),
     ("page_fault", _AMDGPU + r"\[\w+\] (?:(?:no-)?retry )?page fault \(src_id:(?:.*? pasid:(?P<pasid>\d+))?"),
     ("page_fault", _AMDGPU + r"GPU fault detected: "),
-    ("unknown", _OLD_AMDGPU + r"(?:ring \S+ timeout, |MES failed to respon)"),
     # amdgpu_ras.c, amdgpu_ras_eeprom.c and mxgpu_*.c
     ("fatal_error", _AMDGPU + r"uncorrectable hardware error ?\(ERREVENT_ATHUB_INTERRUPT\)"),
     ("fatal_error", _AMDGPU + r"VF is in an unrecoverable state"),
@@ -75,6 +79,8 @@ _MESSAGES: tuple[tuple[KernelEventKind, str], ...] = (
     ("fatal_error", r"(?:NVRM: (?:\w+: )?uvm e|nvidia-uvm: \S+ \S+ E)ncountered (?:a )?global fatal error"),
     ("fatal_error", r"nvidia-nvswitch\d+: Interrupts disabled to avoid a storm"),
     ("unknown", r"nvidia-nvswitch\d*: ?(?:Failed (?:to init|to enable|to map|during)|Version mismatch)"),
+    # Most of either driver's errors name no GPU, and many are harmless. Those with these words seldom are.
+    ("unknown", rf"(?:NVRM: |amdgpu: |{_OLD_AMDGPU}).*{_GRAVE_WORDS}"),
     # The PCI core speaks in the driver's name.
     ("unknown", rf"(?:amdgpu|nvidia) {_ADDRESS}: AER: can't recover"),
 )
@@ -174,11 +180,12 @@ class DriverMessages:
         return replace(reset, process=hung.process, pid=hung.pid) if is_recent else reset
 
     def _continues_run(self, address: str, kind: str, pasid: str | None, seconds: float) -> bool:
-        """An unknown line amid any incident of its GPU is a detail of that incident."""
+        """An unknown line amid an incident of its GPU, or of any if it names none, is a detail of that."""
         runs = {run: last for run, last in self._runs.items() if seconds - last <= _RUN_GAP_SECONDS}
         if kind in _ENDS_EVERY_RUN:
             runs = {run: last for run, last in runs.items() if run[0] != address}
-        is_detail = kind == "unknown" and any(run[0] == address and run[1] != "started" for run in runs)
+        amid = {run[0] for run in runs if run[1] != "started"}
+        is_detail = kind == "unknown" and (address in amid or (address in DRIVERS and bool(amid)))
         self._runs = {**runs, (address, kind, pasid): seconds}
         return is_detail or (kind not in _EACH_LINE_COUNTS and (address, kind, pasid) in runs)
 

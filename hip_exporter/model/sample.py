@@ -204,6 +204,7 @@ class Reading(Struct, frozen=True):
     new_xids: Mapping[int, int] | None = None  # by code, since the previous sample
     partitions: tuple[PartitionReading, ...] = ()
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us
+    is_being_reset: bool = False  # by the way in which amdgpu refuses its sensors
     is_prohibited: bool = False  # its compute mode lets no process open it
     exclusive: Literal["exclusive_mode", "mps", "mig"] | None = None
 

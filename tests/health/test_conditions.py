@@ -1,6 +1,7 @@
 """Rules on readings: each begins on evidence, and ends on nothing else."""
 
 import pytest
+from msgspec.structs import replace
 
 from hip_exporter.model.sample import Fabric, PartitionReading, Pcie, Process, Reading
 from rigs.engine import GIB, HOUR, WELL, A, B, Bench, links, reads, reliability
@@ -186,10 +187,21 @@ def test_never_a_finding(reading):
 
 
 @pytest.mark.parametrize(
-    ("vendor", "pinned", "rules"), [("amd", False, ["slowed"]), ("amd", True, []), ("nvidia", False, [])]
+    ("vendor", "differences", "rules"),
+    [
+        ("amd", {}, ["slowed"]),
+        ("nvidia", {}, ["slowed"]),
+        ("nvidia", {"power_cap_watts": None, "throttled": WELL.throttled}, ["slowed"]),  # a GB10 has no cap
+        ("nvidia", {"processes": None}, ["slowed"]),
+        ("amd", {"processes": None}, []),
+        ("amd", {"power_cap_watts": None}, []),
+        ("nvidia", {"clocks_pinned": True}, []),
+        ("nvidia", {"power_watts": 690}, []),
+        ("nvidia", {"clocks_hertz": {"core": 0.9e9}}, []),
+    ],
 )
-def test_a_low_clock_with_no_cause_counts_only_where_a_set_one_can_be_told_from_it(vendor, pinned, rules):
-    crawling = clocked(0.17, power_watts=130, processes=(Process(7),), clocks_pinned=pinned)
+def test_a_busy_gpu_that_crawls_with_no_cause_is_slowed(vendor, differences, rules):
+    crawling = replace(clocked(0.27, power_watts=130, processes=(Process(7),)), **differences)
     assert Bench(vendor=vendor).read(crawling, LONG).rules() == rules
 
 

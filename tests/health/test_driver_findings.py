@@ -4,11 +4,11 @@ import pytest
 
 from hip_exporter.health.counters import Xids
 from hip_exporter.model.device import Partition
-from hip_exporter.model.probe import CallFailure, CheckResult
+from hip_exporter.model.probe import CheckResult, Skip
 from hip_exporter.model.sample import Fabric, KernelEvent, Problem, Process, Reading
 from rigs.engine import HOUR, WELL, A, B, Bench, links, reads, reliability
 
-NOT_READY = (CallFailure("cuInit", 802, "CUDA_ERROR_SYSTEM_NOT_READY", "", "", A),)
+NOT_READY = Skip("no_runtime", "Error 802.", "not_ready")
 
 
 @pytest.mark.parametrize(
@@ -106,9 +106,7 @@ def test_the_fabric_by_nvmls_word(fabric, cycles, verdict):
 def test_error_802_fails_the_gpu_until_cuda_starts_but_not_just_after_a_boot():
     bench = Bench()
     bench.restart(reboot=True)
-    bench.read(reads(links=links("inactive", "inactive")), 10).probe(
-        "could_not_test", call_failures=NOT_READY
-    )
+    bench.read(reads(links=links("inactive", "inactive")), 10).probe("could_not_test", skip=NOT_READY)
     assert (bench.rules(), bench.verdict()) == (["fabric_down"], "unknown")
     bench.read(WELL).restart()
     assert bench.cycle(seconds=HOUR).probe("could_not_test").verdict() == "failed"
@@ -129,7 +127,7 @@ def test_the_fabric_has_its_grace_after_a_driver_was_loaded_while_the_daemon_was
 
 
 def test_a_job_that_starts_shows_that_cuda_does_but_an_older_one_does_not():
-    bench = Bench().read(reads(processes=(Process(7),))).probe("could_not_test", call_failures=NOT_READY)
+    bench = Bench().read(reads(processes=(Process(7),))).probe("could_not_test", skip=NOT_READY)
     assert bench.cycle().rules() == ["fabric_down"]
     assert not bench.read(reads(processes=(Process(8),))).prove().rules()
 
@@ -211,11 +209,11 @@ def test_a_gpu_that_has_no_fabric_any_more_has_no_fault_in_it(sick, reading, pro
 
 
 def test_error_802_ends_when_mig_is_turned_on_but_stands_if_an_instance_meets_it():
-    bench = Bench().probe("could_not_test", call_failures=NOT_READY)
+    bench = Bench().probe("could_not_test", skip=NOT_READY)
     bench.identities["card-0"] = {"partitions": (Partition(0),)}
     bench.restart()
     assert bench.read(reads(exclusive="mig")).verdict() == "ok"
-    bench.probe("could_not_test", call_failures=NOT_READY, partition=0).restart()
+    bench.probe("could_not_test", skip=NOT_READY, partition=0).restart()
     assert bench.cycle(2).rules() == ["fabric_down"]
 
 

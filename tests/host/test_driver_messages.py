@@ -155,6 +155,8 @@ def test_each_of_nvidias_messages_is_one_event(lines, kind, fault_class):
         ("nvidia-nvswitch2: Interrupts disabled to avoid a storm", "nvidia", "reboot"),
         ("nvidia-nvswitch0: Failed to initialize device : -19", "nvidia", "suspect"),
         (OLD + TIMEOUT, "amd", "suspect"),
+        ("amdgpu: qcm fence wait loop timeout expired", "amd", "suspect"),
+        ("NVRM: _kgspRpcRecvPoll: GSP RM heartbeat timed out", "nvidia", "suspect"),
     ],
 )
 def test_a_line_that_names_no_gpu_is_of_its_vendors(line, address, fault_class):
@@ -188,6 +190,8 @@ def test_an_error_that_no_table_lists_is_suspect_and_a_remark_is_nothing(line):
         f"{AMD}amdgpu:  in process {BEGIN} pid 7",
         f"radeon {GPU}: {BEGIN}",
         "[drm] Initialized amdgpu_xcp_drv 1.0.0 for amdgpu_xcp_0 on minor 2",
+        "NVRM: nvCheckOkFailedNoLog: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)",
+        "amdgpu: Runlist is getting oversubscribed. Expect reduced ROCm performance.",
         FELL_OFF[2],
     ],
 )
@@ -234,6 +238,10 @@ def test_a_recovery_is_one_timeout_and_one_reset_which_name_the_job():
 )
 def test_an_event_names_the_process_that_the_driver_blames(lines, blamed):
     assert (events(*lines)[-1].process, events(*lines)[-1].pid) == blamed
+
+
+def test_a_line_with_no_address_amid_one_gpus_incident_casts_no_doubt_on_the_others():
+    assert kinds(AMD + BEGIN, "amdgpu: qcm fence wait loop timeout expired") == ["reset"]
 
 
 def test_a_reset_long_after_a_hang_is_not_that_jobs():

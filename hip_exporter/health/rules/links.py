@@ -1,6 +1,7 @@
 """The PCIe link, the links to other GPUs, and the fabric that joins them."""
 
 from hip_exporter.health.rules.network import narrow_hops
+from hip_exporter.health.baselines import is_an_add_in_card
 from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WORKING_BUSY_RATIO, busy_ratio_of, has_tenant
 from hip_exporter.model.sample import Reading
@@ -77,6 +78,11 @@ def link_down(seen: Observation) -> Answers:
             answers[f"link {link.index}"] = None
         elif link.state == "down" and not may_be_training:
             answers[f"link {link.index}"] = f"{name_link(seen, link.index)} last read as down."
+    if fabric and fabric.state == "in_progress" and not may_be_training:
+        left_out = "The GPU had not joined the fabric when last read, and all the others had."
+        answers["joining"] = holds_if(_unjoined_beside_joined(seen) == 1, left_out)
+    elif fabric or _has_no_fabric(seen):
+        answers["joining"] = None
     if fabric and fabric.health:
         limited = "The fabric last read as limited, so the GPU has less bandwidth to its peers."
         answers["fabric"] = holds_if(fabric.health == "limited", limited)
@@ -89,7 +95,8 @@ LINK_DOWN = RuleEntry(
     "link_down",
     "degraded",
     title="XGMI or NVLink down",
-    starts="An XGMI link or NVLink is down for `health.link_for`, or the fabric is limited.",
+    starts="An XGMI link or NVLink is down for `health.link_for`, the fabric is limited, or the GPU "
+    "alone has not joined it.",
     until="the links are up",
     advice="Jobs that span GPUs suffer. Reset the GPUs between jobs, and reseat them if it stays down.",
     test=link_down,
@@ -111,14 +118,21 @@ LINK_DOWN = RuleEntry(
 
 def fabric_down(seen: Observation) -> Answers:
     answers: dict[str, str | None] = {}
-    if seen.cuda_lacks_fabric is not None:
+    skip, fabric, unjoined = (
+        seen.refusal and seen.refusal.skip,
+        seen.reading.fabric,
+        _unjoined_beside_joined(seen),
+    )
+    if seen.refusals == 0 or unjoined > 1:
+        answers["cuda"] = None
+    elif skip and skip.obstacle == "not_ready":
         refused = "CUDA could not start (error 802), so no job can: the NVSwitch fabric is not ready."
-        answers["cuda"] = holds_if(seen.cuda_lacks_fabric, refused)
-    if fabric := seen.reading.fabric:
+        answers["cuda"] = holds_if(may_have_a_fabric(seen), refused)
+    if fabric:
         faults = f" ({', '.join(fabric.faults)})" if fabric.faults else ""
         if fabric.state == "failed" or fabric.health == "unhealthy":
             answers["nvml"] = f"The GPU's fabric last read as unhealthy{faults}."
-        elif fabric.state == "ready":
+        elif fabric.state == "ready" or unjoined:
             answers["nvml"] = None
         elif seen.fabric_unready_seconds > (seen.settings.link_for_seconds if seen.waits else 0):
             answers["nvml"] = f"The GPU had not joined the fabric when last read{faults}."
@@ -131,7 +145,7 @@ FABRIC_DOWN = RuleEntry(
     "fabric_down",
     "failed",
     title="NVLink fabric down",
-    starts="CUDA gives error 802, the fabric is unhealthy, or the GPU has not joined it for "
+    starts="CUDA waits for the fabric (error 802), the fabric is unhealthy, or no GPU has joined it for "
     "`health.link_for`.",
     until="the fabric is ready and CUDA starts",
     advice="See that nvidia-fabricmanager runs and has the driver's version, and read its log.",
@@ -168,3 +182,21 @@ def _has_no_fabric(seen: Observation) -> bool:
     if not seen.has_reading or reading.suspended or reading.sensors_skipped or reading.fabric:
         return False
     return reading.exclusive == "mig" or not seen.has_failed_fields
+
+
+def may_have_a_fabric(seen: Observation) -> bool:
+    """Whether CUDA's error 802 may be the fabric's. Before Hopper, NVML does not say that there is one."""
+    if fabric := seen.reading.fabric:
+        return fabric.state != "ready" or not seen.reading.awaits_attestation
+    return not seen.reading.awaits_attestation and not is_an_add_in_card(seen.card.identity.model or "")
+
+
+def _unjoined_beside_joined(seen: Observation) -> int:
+    """How many GPUs, this one among them, wait to join a fabric that another has joined. Else 0.
+
+    The fabric manager then works. In its shared modes it registers only the GPUs that are in use, so several
+    that wait are idle. One alone is more often sick.
+    """
+    readings = (seen.reading, *(one.reading for one in seen.siblings))
+    own, *others = (reading and reading.fabric and reading.fabric.state for reading in readings)
+    return 1 + others.count("in_progress") if own == "in_progress" and "ready" in others else 0

@@ -53,9 +53,14 @@ def driver_not_bound(seen: Observation) -> Answers:
     gpu = seen.presence.on_bus
     if gpu is None or gpu.bound or seen.has_reading:
         return {"driver": None}
-    if seen.presence.is_in_grace:
+    if seen.presence.is_in_grace or gpu.is_between_drivers:
         return CANNOT_TELL
     instead = f" The {gpu.driver} driver has it." if gpu.driver else ""
+    instead += (
+        " That driver says that it does not support the card."
+        if seen.presence.declined and not gpu.driver
+        else ""
+    )
     return {"driver": f"{gpu.address} is on the bus, but {DRIVERS[gpu.vendor]} is not bound to it.{instead}"}
 
 

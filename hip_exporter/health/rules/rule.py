@@ -51,7 +51,6 @@ class Observation(Struct, frozen=True):
     has_reading: bool
     is_lost: bool | None  # by its driver's word
     probe_is_stuck: bool | None
-    cuda_lacks_fabric: bool | None  # by the last probe
     refusal: ProbeResult | None  # the last probe, if it could not test and no new job has started since
     refusals: int | None  # in a row: 0 once a probe or a job has started, and None until either has tried
     siblings: Sequence[Sibling]

@@ -8,7 +8,7 @@ from hip_exporter.model.sample import Reading
 # These are ours. NVML's manual says that a hardware slowdown at least halves the clock.
 _BUSY_RATIO = 0.8
 _SLOWED_RATIO = 0.6
-_CRAWLING_RATIO = 0.25  # with no cause given
+_CRAWLING_RATIO = 1 / 3  # with no cause given
 _SENSORS_LOST_FOR_INTERVALS = 10
 _CAUSES = {
     "external": "a power brake",
@@ -85,6 +85,7 @@ SLOWED = RuleEntry(
 
             The cause `external` is a power brake, which the host applies. Check the power supplies, their
             cables and the BMC's log. If the cause is heat, follow [HipGpuOverheated](#hipgpuoverheated).
+            With no cause, undo any `nvidia-smi --lock-gpu-clocks`, and else power the node off and on.
         """,
     ),
 )
@@ -111,11 +112,13 @@ def _cause_of_slowness(seen: Observation, clock_ratio: float) -> str | None:
     watts, cap = reading.power_watts, reading.power_cap_watts
     is_far_below_cap = bool(watts and cap and watts < cap / 2)
     if reading.throttled.get("power"):
+        if watts and cap and watts > 2 * cap:  # no GPU draws that at a low clock, so the sensor is wrong
+            return f"a power limit, since its sensor reads {watts:.0f} W against a cap of {cap:.0f} W"
         return "a power limit, though it draws under half of its cap" if is_far_below_cap else None
-    if seen.card.identity.vendor == "nvidia":
-        return None  # a clock that was locked with `nvidia-smi -lgc` may come with no reason
-    # Some idle Radeons read 100% busy, so with no cause there must be a tenant.
-    is_crawling = clock_ratio < _CRAWLING_RATIO and is_far_below_cap and has_tenant(reading)
+    is_uncapped = is_far_below_cap if cap else bool(reading.throttled)  # or its driver would have said so
+    # Some idle Radeons read 100% busy, so there a tenant must be seen.
+    is_used = has_tenant(reading) or (reading.processes is None and seen.card.identity.vendor == "nvidia")
+    is_crawling = clock_ratio < _CRAWLING_RATIO and is_uncapped and is_used
     return "nothing that the driver names" if is_crawling else None
 
 

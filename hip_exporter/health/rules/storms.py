@@ -32,6 +32,7 @@ _LINK_LIMITS = {
     "integrity": _Limit(1, "integrity errors"),
     "recovery": _Limit(3, "recoveries"),  # ours
     "flap": _Limit(3, "drops"),  # ours
+    "ended_job": _Limit(1, "channels of a job ended by NVLink errors"),  # ours
     "pcie_replay": _Limit(31 * _MINUTES, "replays"),  # DCGM warns above 31 a minute, at x16 and generation 5
     "pcie_fatal": _Limit(1, "fatal errors"),
 }

@@ -84,6 +84,7 @@ class CardReader:
         return replace(
             reading,
             suspended=suspended,
+            is_being_reset=device.is_being_reset,
             sensors_skipped=not suspended and not may_ask,
             memory_unowned_bytes=self._unowned_bytes(reading) if occupancy.has_no_owner else None,
             processes=occupancy.processes,

@@ -120,7 +120,9 @@ def test_all_ones_behind_the_cards_own_switch_are_a_loss_unless_it_is_being_rese
     tree = AmdTree(tmp_path)
     tree.gpus[0].write("config", bytes([config] * 64))
     monkeypatch.setattr(os, "open", refusing)
-    assert Sampler(tree).one().lost == is_lost
+    sample = Sampler(tree).one()
+    assert sample.lost == is_lost
+    assert is_lost or sample.reading.is_being_reset == (refusal != errno.EIO)
 
 
 def test_an_unbound_card_is_not_offered_or_read(tmp_path):
