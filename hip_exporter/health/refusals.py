@@ -2,6 +2,7 @@
 
 from hip_exporter.config.settings import Settings
 from hip_exporter.health import software
+from hip_exporter.health.probe_findings import lacks_fabric
 from hip_exporter.health.record import Card
 from hip_exporter.model.probe import COMPILING, ProbeResult
 from hip_exporter.model.sample import Reading
@@ -22,6 +23,7 @@ class Refusals:
     def __init__(self) -> None:
         self.last: ProbeResult | None = None  # until a probe or a job has started
         self.count: int | None = None  # in a row, and None until either has tried
+        self.lacks_fabric: bool | None = None
         self._obstacle: ProbeResult | None = None  # the last, if it was the second or later in a row
         self._tenants_then: frozenset[int] = frozenset()
 
@@ -32,6 +34,8 @@ class Refusals:
             self._tenants_then = tenants(reading) or frozenset()
         elif result.checks or has_tested(result):
             self.last, self.count, self._obstacle = None, 0, None
+        if (lacks := lacks_fabric(result)) is not None:
+            self.lacks_fabric = lacks
 
     def take_reading(self, reading: Reading, *, is_whole: bool) -> None:
         """A new job shows that the GPU starts, and may keep probes away for days.
@@ -41,7 +45,7 @@ class Refusals:
         if (tenants(reading) or frozenset()) - self._tenants_then or (
             reading.exclusive == "mig" and is_whole
         ):
-            self.last, self.count = None, 0
+            self.last, self.count, self.lacks_fabric = None, 0, False
 
     def why_never_probed(self, card: Card, reading: Reading | None, settings: Settings) -> str | None:
         """Give why the daemon can never probe this GPU, to follow "since". None if it may yet."""
@@ -51,6 +55,8 @@ class Refusals:
             return _EXCLUSIVE[reading.exclusive]
         obstacle = self._obstacle
         if obstacle is None or obstacle.skip is None or obstacle.skip.reason not in _OURS_TO_MEND:
+            return None
+        if obstacle.skip.obstacle not in (None, "unlisted"):  # a job would meet it too
             return None
         # Software that has opened this GPU before should be able to again, so the GPU may be at fault.
         has_worked = software.has_passed_under(software.software_of(card, obstacle), card)

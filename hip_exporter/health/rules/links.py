@@ -2,6 +2,7 @@
 
 from hip_exporter.health.rules.network import narrow_hops
 from hip_exporter.health.baselines import is_an_add_in_card
+from hip_exporter.health.rules.network import narrow_hops
 from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
 from hip_exporter.health.trends import WORKING_BUSY_RATIO, busy_ratio_of, has_tenant
 from hip_exporter.model.sample import Reading

@@ -166,10 +166,10 @@ RECURRING = RuleEntry(
 
 def _resets(card: Card, since_unix: float) -> int:
     """All the resets that one program has brought about count as one."""
-    causes = set[str | float]()
-    for reset in (unix for unix in card.resets_unix if unix > since_unix):
+    causes = set[str | int]()
+    for number, reset in enumerate(unix for unix in card.resets_unix if unix > since_unix):
         before = (one for one in card.job_faults[::-1] if 0 <= reset - one.unix <= _BLAME_SECONDS)
-        causes.add(next(filter(None, map(program_of, before)), reset))
+        causes.add(next(filter(None, map(program_of, before)), number))
     return len(causes)
 
 

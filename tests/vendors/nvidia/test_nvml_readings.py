@@ -148,6 +148,7 @@ def test_ecc_and_remapped_rows(gpu, watched):
     assert watched.read().reliability == Reliability(
         ecc_enabled=True,
         corrected={"dram": 11, "sram": 12},
+        lifetime_errors={"uncorrected": 999},
         uncorrected={"dram": 13, "sram": 0},
         remapped_rows={"corrected": 2, "uncorrected": 3},
         repair_pending=True,
