@@ -312,6 +312,16 @@ groups:
           runbook_url: docs/runbook.md#hipgpustateunreadable
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
+      - alert: HipGpuCannotStart
+        expr: gpu:hip_finding:active{rule="cannot_start"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}No job can start on GPU {{ $labels.gpu }} on {{ $labels.instance }}.'
+          runbook_url: docs/runbook.md#hipgpucannotstart
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
       - alert: HipGpuLinkErrors
         expr: gpu:hip_finding:active{rule="link_errors"}
         for: 5m

@@ -1,6 +1,5 @@
 """The PCIe link, the links to other GPUs, and the fabric that joins them."""
 
-from hip_exporter.health.rules.network import narrow_hops
 from hip_exporter.health.baselines import is_an_add_in_card
 from hip_exporter.health.rules.network import narrow_hops
 from hip_exporter.health.rules.rule import Alert, Answers, Observation, RuleEntry, holds_if
