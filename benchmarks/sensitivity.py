@@ -34,7 +34,7 @@ class Bench:
         self.levels = levels
         self.runtime = loaded_runtime(request)
         self.workspace = Workspace(self.runtime)
-        self._sound_kernels = {}
+        self.sound_kernels = {}
 
     def run(self, check, level, seed):
         return run_check(self.workspace, replace(self.request, level=level, seed=seed), check, lambda _: None)
@@ -44,12 +44,12 @@ class Bench:
         for check in checks:
             result = self.run(check, "standard", 0)
             assert result.status == "pass", result
-        self._sound_kernels = dict(self.runtime._kernels)
+        self.sound_kernels = dict(self.runtime._kernels)
 
     def load(self, cubin):
         self.runtime.load(cubin)
         absent = {
-            name: kernel for name, kernel in self._sound_kernels.items() if not self.runtime.has_kernel(name)
+            name: kernel for name, kernel in self.sound_kernels.items() if not self.runtime.has_kernel(name)
         }
         self.runtime._kernels.update(absent)
 

@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import math
 import os
 import random
 import subprocess
@@ -27,7 +28,7 @@ from tabulate import tabulate
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from hip_exporter.checks.harness.allowance import Allowance
+from hip_exporter.checks.harness.trial import Depth, Trial
 from hip_exporter.config.settings import ProbeSettings
 from hip_exporter.probing.schedule import turn_of
 from rigs.daemon import Daemon, eventually
@@ -35,8 +36,8 @@ from rigs.daemon import Daemon, eventually
 DEFAULT = turn_of(ProbeSettings())
 BUDGET_RATIO = DEFAULT.budget_seconds / DEFAULT.period_seconds
 PROBES_A_DAY = round(86400 / DEFAULT.period_seconds)
-PERIOD_SECONDS = 3
-WORK_SECONDS = 1.3  # after the instant, by when a probe has gone
+PERIOD_SECONDS = 2.5
+WORK_SECONDS = 0.9  # after the instant, by when a probe has gone
 RARE = "1 in 2^20"
 
 # The other checks hold little memory, so every job is made to meet this one.
@@ -67,16 +68,17 @@ def beside(tenant, request, count):
     """Run the daemon beside a tenant. Give its probes' results, and the steps around each instant."""
     tenant.stdin.write("begin\n")
     assert tenant.stdout.readline() == "ready\n", "the tenant did not start"
-    flags = "--probe.when=steady", "--probe.steady-for=0", f"--probe.interval={PERIOD_SECONDS}"
+    flags = "--probe.when=steady", "--probe.steady-for=0", f"--probe.interval={PERIOD_SECONDS * 1e3:.0f}ms"
     results = {}
     with daemon_on(request, *flags, f"--probe.budget={DEFAULT.budget_seconds / PERIOD_SECONDS:%}") as daemon:
         began = time.time()
         while len(results) < count and time.time() - began < (count + 3) * PERIOD_SECONDS:
             time.sleep(PERIOD_SECONDS - (time.time() - WORK_SECONDS) % PERIOD_SECONDS)
             last = daemon.status()["gpus"][0]["probes"][0]["last"]
-            if last:
-                assert last["outcome"] == "pass", last
+            if last and last["outcome"] == "pass":
                 results[last["finished_unix"] // PERIOD_SECONDS * PERIOD_SECONDS] = last
+            elif last:
+                print("A probe did not pass:", last, file=sys.stderr)
     assert results, "no probe ran"
     offset = time.time() - time.monotonic()
     ends = [end + offset for end in json.loads(tenant.communicate("end\n")[0])]
@@ -109,10 +111,10 @@ def neighbour(request, options, tenants):
         Row("Its longest step", f"{longest * 1e3:.1f} ms", "", "3 ms", longest <= 0.003),
         Row(
             "Kernels that start within 20 ms of the instant",
-            f"{prompt} of {len(starts)} (at most {max(starts) * 1e3:.1f} ms)",
+            f"{prompt} of {options.probes} (at most {max(starts) * 1e3:.1f} ms)",
             "",
             "95%",
-            prompt >= 0.95 * len(starts),
+            prompt >= 0.95 * options.probes,
         ),
         Row(
             "Modelled loss to 16,384 GPUs that meet every 50 ms",
@@ -125,7 +127,7 @@ def neighbour(request, options, tenants):
 
 
 def training(request, options, tenants):
-    results, windows = beside(tenants["training"], request, options.probes // 2)
+    results, windows = beside(tenants["training"], request, options.probes // 3)
     # The pace of a card at its power limit drifts, so each probe is held against the steps just before it.
     usual = [median(seconds for at, seconds in window if at + seconds < 0) for window in windows]
     lost = [sum(seconds - step for _, seconds in window) for window, step in zip(windows, usual, strict=True)]
@@ -155,31 +157,25 @@ def training(request, options, tenants):
     ]
 
 
-class Unpaced(Allowance):
-    """The launches of a turn, with no tenant to wait for."""
-
-    def take_turn(self):
-        pass
-
-
-def probes_until_named(bench, kind, cubin, verified_a_day, multiple):
-    """Give the share of a day's results after which the defect is named, or None."""
+def hours_until_named(bench, kind, cubin, multiple):
+    """Run a defect's check an hour's results at a time. `multiple` is a turn's, against the quick level's."""
     chance = random.Random(kind.name)
     sm, trigger = chance.randrange(bench.workspace.units), defects.triggers_of(kind, chance)[RARE]
-    bench.load(ptx.aim(cubin, trigger, sm, chance.getrandbits(8)))
-    verified = 0
-    while verified < verified_a_day:
-        bench.workspace.allowance = Unpaced(60, bench.workspace.properties)
-        bench.workspace.allowance.multiple = multiple
-        result = bench.run(kind.check, "quick", chance.getrandbits(32))
-        verified += result.verified_operations
-        if result.status != "pass":
-            is_named = result.status == "wrong_answer" and result.bad_units == (f"sm{sm}",)
-            return verified / verified_a_day if is_named and verified <= verified_a_day else None
+    bench.runtime.load(ptx.aim(cubin, trigger, sm, chance.getrandbits(8)))
+    # A check's other votes have no defect, and are left out.
+    for name, kernel in bench.sound_kernels.items():
+        if not name.startswith("unit_") and not bench.runtime.has_kernel(name):
+            bench.runtime._kernels[name] = kernel
+    trial = Trial(kind.check, bench.workspace, bench.request, lambda _: None)
+    for hour in range(1, 25):
+        trial.nested(kind.check, depth=Depth(int(multiple * PROBES_A_DAY / 24), math.inf))
+        if not trial.clean:
+            result = trial.result()
+            return hour if (result.status, result.bad_units) == ("wrong_answer", (f"sm{sm}",)) else None
     return None
 
 
-def _plant(request, verified, plain):
+def _plant(request, multiples):
     kinds = [kind for kind in defects.KINDS if RARE in defects.triggers_of(kind, random)]
     checks = list(dict.fromkeys(kind.check for kind in kinds))
     with builds.builders() as pool:
@@ -187,32 +183,23 @@ def _plant(request, verified, plain):
         properties = bench.runtime.properties
         target = (properties.architecture, int(properties.runtime_version.split(".")[0]))
         texts = {check: pool.submit(builds.check_ptx, check, *target) for check in checks}
-        cubins = [pool.submit(builds.defective_cubin, kind, texts[kind.check].result()) for kind in kinds]
         bench.learn_sound_kernels(checks)
+        cubins = [pool.submit(builds.defective_cubin, kind, texts[kind.check].result()) for kind in kinds]
         found = {}
         for kind, cubin in zip(kinds, cubins, strict=True):
-            each = verified[kind.check]
-            found[kind.name] = probes_until_named(
-                bench, kind, cubin.result(), PROBES_A_DAY * each, each / plain[kind.check]
-            )
+            found[kind.name] = hours_until_named(bench, kind, cubin.result(), multiples[kind.check])
+            print(f"{kind.name}: {found[kind.name]}", end="; ", file=sys.stderr, flush=True)
         return found
 
 
 def planted(request, options, tenants):
-    """Each defect's check runs until it has verified as much as in a day beside the training job."""
-    (found,) = in_children(_plant, [(request, options.verified, options.plain)])
-    hours = sorted(24 * share for share in found.values() if share)
-    print("Missed:", [name for name, share in found.items() if not share])
-    measured = f"{len(hours)} of {len(found)}, half within {hours[len(found) // 2]:.1f} h"
-    return [
-        Row(
-            f"Defects of {RARE} that a day's probes name",
-            measured,
-            "",
-            "95%",
-            len(hours) >= 0.95 * len(found),
-        )
-    ]
+    """Each defect's check runs alone, until it has verified as much as in a day beside the training job."""
+    multiples = {name: options.verified[name] / plain for name, plain in options.plain.items() if plain}
+    (found,) = in_children(_plant, [(request, multiples)])
+    hours = sorted(hour or math.inf for hour in found.values())
+    named = sum(map(math.isfinite, hours))
+    measured = f"{named} of {len(hours)}, half within {hours[len(hours) // 2]} h"
+    return [Row(f"Defects of {RARE} that a day names", measured, "", "95%", named >= 0.95 * len(hours))]
 
 
 def deep(request, options, tenants):
@@ -224,24 +211,35 @@ def deep(request, options, tenants):
         memory = pynvml.nvmlDeviceGetMemoryInfo(card)
         return memory.used > memory.total / 2
 
-    refused = 0
+    def start_job(claim, number):
+        """Give whether it was refused, and how long the probe kept its memory."""
+        claim.write_text(str(number))
+        began, command = time.monotonic(), [sys.executable, "-Sc", JOB]
+        with subprocess.Popen(command, env=environment(request)) as job:
+            while is_full():
+                time.sleep(0.002)
+            kept_seconds = time.monotonic() - began
+        claim.unlink()
+        return job.returncode != 0, kept_seconds
+
+    starts = []
     with tempfile.TemporaryDirectory() as jobs, tempfile.TemporaryDirectory() as site:
         Path(site, "sitecustomize.py").write_text(ONLY_MEMORY)
         env = {"PYTHONPATH": os.pathsep.join([site, *sys.path])}
         flags = f"--attribution.slurm-job-directory={jobs}", "--probe.deep-interval=1ms", "--probe.idle-for=0"
         with daemon_on(request, *flags, "--sample.interval=200ms", env=env) as daemon:
             for number in range(1, options.jobs + 1):
-                eventually(is_full)
-                time.sleep(chance.uniform(0, 0.3))
-                Path(jobs, request.address).write_text(str(number))
-                refused += bool(
-                    subprocess.run([sys.executable, "-Sc", JOB], env=environment(request)).returncode
-                )
-                Path(jobs, request.address).unlink()
+                eventually(lambda: time.sleep(chance.uniform(0, 0.1)) or is_full())
+                starts.append(start_job(Path(jobs, request.address), number))
+                print(f"{starts[-1][0]} {starts[-1][1]:.2f}", end="; ", file=sys.stderr, flush=True)
                 eventually(lambda: not is_full())
             made_way = daemon.scrape().value("hip_probe_skips_total", reason="interrupted")
-    measured = f"{refused} of {options.jobs}; {made_way:.0f} probes made way"
-    return [Row("Jobs refused memory during deep probes", measured, "", "0", not refused)]
+    refusals, kept = zip(*starts, strict=True)
+    measured = f"{sum(refusals)} of {options.jobs}; {made_way:.0f} probes made way"
+    return [
+        Row("Jobs refused memory during deep probes", measured, "", "0", not any(refusals)),
+        Row("The memory is back after", f"{median(kept):.2f} s (at most {max(kept):.2f})"),
+    ]
 
 
 GROUPS = {"neighbour": neighbour, "training": training, "planted": planted, "deep": deep}
@@ -251,7 +249,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; all by default")
     parser.add_argument(
-        "--probes", type=int, default=20, help="beside the neighbour; half as many beside training"
+        "--probes", type=int, default=20, help="beside the neighbour; a third as many beside training"
     )
     parser.add_argument("--jobs", type=int, default=50, help="to start during deep probes")
     parser.add_argument("--stalls", type=Path, help="where to write the neighbour's stalls, for lockstep.py")

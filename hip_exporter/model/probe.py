@@ -36,7 +36,7 @@ COMPILING = "compile"
 WAITING = "wait"  # for the instant of a Turn
 
 TURN_LEAD_SECONDS = 10.0  # how long before its instant a probe may be started
-TURN_DUTY_RATIO = 1 / 8  # the share of the GPU that it takes from then on
+TURN_DUTY_RATIO = 1 / 4  # the share of the GPU that it takes from then on
 
 
 class Skip(Struct, frozen=True):

@@ -130,7 +130,7 @@ def test_steady_leaves_room_for_the_most_that_the_tenant_has_held(earlier, later
         (300, 0.001, 300, 0.3),
         (300, 0.00001, 4200, 0.042),
         (30, 0.0005, 90, 0.045),
-        (300, 1.0, 300, 18.75),
+        (300, 1.0, 300, 37.5),
     ],
 )
 def test_a_turn_keeps_within_the_budget(interval, budget, period, seconds):

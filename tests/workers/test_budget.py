@@ -57,7 +57,7 @@ def test_the_budget_is_spent_evenly_on_new_operands_in_short_launches(device):
     assert len({each.seed for each in device.launches}) == len(device.launches)
     for check in ("integer", "fp32"):
         assert outcome.results[check].verified_operations > 20 * plain[check].verified_operations
-    assert device.naps[-1] == pytest.approx(8 * (cost - 0.022), rel=0.1), "an eighth of the GPU's time"
+    assert device.naps[-1] == pytest.approx(4 * (cost - 0.022), rel=0.1), "a quarter of the GPU's time"
 
 
 def test_a_budget_that_the_context_uses_up_buys_the_quick_level_alone(device):
