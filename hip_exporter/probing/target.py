@@ -13,7 +13,7 @@ from hip_exporter.model.probe import Level, ProbeResult, Skip
 from hip_exporter.model.snapshot import ProbeStatus
 from hip_exporter.probing import tally
 from hip_exporter.probing.outcome import timed_out_beside_tenant
-from hip_exporter.probing.repeats import Attempt, Case, advance, has_tested
+from hip_exporter.probing.repeats import Attempt, Case, advance, dissenting_checks, has_tested, wrong_checks
 from hip_exporter.probing.schedule import Timetable
 
 RECENT_PROBES = 20
@@ -59,7 +59,8 @@ class Target:
 
     @property
     def has_just_been_wrong(self) -> bool:
-        is_wrong = self.waiting is not None and self.waiting.first.outcome == "wrong_answer"
+        first = self.waiting.first if self.waiting else None
+        is_wrong = first is not None and bool(wrong_checks(first) or dissenting_checks(first))
         return is_wrong and self._timetable.last_probe == -math.inf
 
     def ask(self, when: float) -> None:
