@@ -76,6 +76,27 @@ def test_an_unusable_file_is_kept_aside_and_reported(tree, stage, state_file):
     assert daemon.logs("state file set aside")[0]["kept_as"] == str(aside)
 
 
+def test_unreadable_state_keeps_the_node_out_until_a_person_clears_it(tree, stage, state_file):
+    state_file.write_text('{"format": 2, "seated": [')
+    for _ in range(2):
+        with stage.daemon(tree) as daemon:
+            now = daemon.wait_for(probed)
+            assert (now.findings(GPU), daemon.run("status").returncode) == ({"state_unreadable"}, 2)
+    with stage.daemon(tree) as daemon:
+        daemon.wait_for(probed)
+        daemon.run("clear", "node")
+        daemon.wait_for(lambda now: now.verdict(GPU) == "ok")
+
+
+@pytest.mark.usefixtures("latched")
+def test_a_file_that_an_older_release_set_aside_is_taken_in(tree, stage, state_file):
+    state_file.rename(state_file.with_name("state.json.aside-format-2-1"))
+    with stage.daemon(tree) as daemon:
+        assert daemon.wait_for(probed).findings(GPU) == {"wrong_answer"}
+    assert stored_rules(state_file) == ["wrong_answer"]
+    assert not list(state_file.parent.glob("*.aside-*"))
+
+
 def test_the_first_releases_faults_and_evidence_are_shown_at_once(tree, stage, state_file):
     shutil.copy(FORMAT_1, state_file)
     with stage.daemon(tree, "--probe.when=never", "--health.uncorrectable-hold=1y") as daemon:
