@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -179,9 +180,10 @@ def test_a_second_daemon_waits_for_the_first_ones_state_and_socket_and_inherits_
 
 def test_a_clock_that_is_corrected_after_boot_does_not_stretch_a_stored_pause(tree, stage):
     with stage.daemon(tree, "--probe.when=never") as daemon:
-        daemon.run("pause", "--for", "3s")
+        daemon.run("pause", "--for", "1h")
     stage.set_clock(-8 * 3600)
     with stage.daemon(tree, "--probe.when=never") as daemon:
-        assert daemon.scrape().value("hip_gpu_paused") == 1
-        stage.set_clock(0)
-        daemon.wait_for(lambda now: now.value("hip_gpu_up"))
+        for offset in (-8 * 3600, 0):
+            stage.set_clock(offset)
+            end = pytest.approx(time.time() + offset + 3600, abs=300)
+            eventually(lambda end=end: [gpu["paused_until_unix"] for gpu in daemon.status()["gpus"]] == [end])
