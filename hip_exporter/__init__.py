@@ -1,3 +1,3 @@
 """A Prometheus exporter that makes AMD and NVIDIA GPUs prove that they still compute."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

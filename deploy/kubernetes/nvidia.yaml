@@ -48,7 +48,7 @@ spec:
       hostPID: true
       containers:
         - name: hip-exporter
-          image: "registry.example/hip-exporter:0.2.0-nvidia"
+          image: "registry.example/hip-exporter:0.3.0-nvidia"
           imagePullPolicy: IfNotPresent
           args: [serve]
           env:

@@ -47,7 +47,7 @@ spec:
       hostPID: true
       containers:
         - name: hip-exporter
-          image: "registry.example/hip-exporter:0.2.0-rocm"
+          image: "registry.example/hip-exporter:0.3.0-rocm"
           imagePullPolicy: IfNotPresent
           args: [serve]
           env:

@@ -49,7 +49,7 @@ spec:
       - operator: Exists
       containers:
         - name: hip-exporter
-          image: "registry.example/hip-exporter:0.2.0-sampling"
+          image: "registry.example/hip-exporter:0.3.0-sampling"
           imagePullPolicy: IfNotPresent
           args: [serve]
           env:

@@ -2,5 +2,5 @@ apiVersion: v2
 name: hip-exporter
 description: A Prometheus exporter that makes AMD and NVIDIA GPUs prove that they still compute
 type: application
-version: 0.2.0
-appVersion: "0.2.0"
+version: 0.3.0
+appVersion: "0.3.0"

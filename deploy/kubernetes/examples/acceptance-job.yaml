@@ -20,7 +20,7 @@ spec:
       hostPID: true
       containers:
         - name: check
-          image: registry.example/hip-exporter:0.2.0-rocm
+          image: registry.example/hip-exporter:0.3.0-rocm
           # A Pod's log mixes both streams, so progress and errors go where `kubectl describe` shows them.
           command: [sh, -c, 'exec hip-exporter "$@" 2>/tmp/termination-log', sh]
           args: [check, --duration=30m, --peers, --gpus.expected=8, --json]

@@ -11,7 +11,7 @@ spec:
       restartPolicy: Never
       initContainers:
         - name: check-gpus
-          image: registry.example/hip-exporter:0.2.0-rocm
+          image: registry.example/hip-exporter:0.3.0-rocm
           command:
             - sh
             - -c
