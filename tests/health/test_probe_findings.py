@@ -192,20 +192,3 @@ def test_a_drill_and_a_real_fault_end_apart():
     assert len(bench.probe("exact:sm1", "exact:sm1").status().findings) == 2
     assert not bench.cycle(3).finding().drill
     assert not [one for one in bench.node.record(None).cards()[0].history if one.finding.drill]
-
-
-@pytest.mark.parametrize("first", ["exact:sm1", "dissent"])
-def test_only_the_same_seed_settles_a_repeat(first):
-    bench = Bench()
-    if first == "dissent":
-        units = tuple(f"sm{number}" for number in range(9))
-        bench.probe(
-            "inconclusive", checks=(CheckResult("fp32", "inconclusive", voted=True, bad_units=units),)
-        )
-    else:
-        bench.probe(first)
-    target, passed = bench.node.gpus[A].targets[None], (CheckResult("fp32", "pass"),)
-    bench.probe("pass", seed=77, checks=passed)
-    assert target.waiting.first.seed == 1
-    bench.probe("pass", seed=1, checks=passed)
-    assert target.waiting is None

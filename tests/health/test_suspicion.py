@@ -154,3 +154,20 @@ def test_resets_that_one_program_brings_about_do_not_condemn_the_card(programs, 
     for program in programs:
         bench.cycle(seconds=HOUR).kernel_says("ring_timeout", process=program).kernel_says("reset")
     assert bench.rules() == rules
+
+
+@pytest.mark.parametrize("first", ["exact:sm1", "dissent"])
+def test_only_the_same_seed_settles_a_repeat(first):
+    bench = Bench()
+    if first == "dissent":
+        units = tuple(f"sm{number}" for number in range(9))
+        bench.probe(
+            "inconclusive", checks=(CheckResult("fp32", "inconclusive", voted=True, bad_units=units),)
+        )
+    else:
+        bench.probe(first)
+    target, passed = bench.node.gpus[A].targets[None], (CheckResult("fp32", "pass"),)
+    bench.probe("pass", seed=77, checks=passed)
+    assert target.waiting.first.seed == 1
+    bench.probe("pass", seed=1, checks=passed)
+    assert target.waiting is None
