@@ -26,6 +26,11 @@ _METHODS: dict[Method, str] = {
     "amd_socket": "AMD's health socket",
     "node_condition": "the node condition",
 }
+_WITHDRAWN = "Withdrawn for {rules}, through {how}."
+_ONLY_REPORTED = (
+    "Reported for {rules}, through {how}. The scheduler reads no condition, so Pods still land here "
+    "unless a controller acts on it. withdraw.taint needs none."
+)
 _HOLDS: dict[Hold, str] = {
     "dry_run": "Would be withdrawn for {rules}, but withdraw.dry_run is on.",
     "software_suspected": (
@@ -115,8 +120,9 @@ class Withdrawer:
         methods = tuple(method for method, is_told in told.items() if is_told)
         if not methods:
             return _held("max_share" if taints and taints.braked else "undelivered", rules)
+        told_text = _ONLY_REPORTED if methods == ("node_condition",) else _WITHDRAWN
         how = " and ".join(_METHODS[method] for method in methods)
-        return GpuWithdrawal(rules, methods, None, f"Withdrawn for {', '.join(rules)}, through {how}.")
+        return GpuWithdrawal(rules, methods, None, told_text.format(rules=", ".join(rules), how=how))
 
     def _notes(self, errors: dict[Method, str | None], withdraw: WithdrawSettings) -> Iterator[str]:
         yield from (f"withdraw.{method}: {error.rstrip('.')}." for method, error in errors.items() if error)

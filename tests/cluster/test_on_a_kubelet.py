@@ -113,6 +113,7 @@ def test_a_failed_gpu_leaves_scheduling_and_returns_on_clear(cluster, namespace,
     config = {
         "withdraw": {"amd_socket": True, "node_condition": True},
         "sample": {"interval": "1s"},
+        "probe": {"idle_for": "1s"},
         "gpus": {"exclude": [excluded]},
     }
     exporter = Exporter(cluster, namespace, "amd-gpu-operator.yaml", config=config)

@@ -176,7 +176,10 @@ def test_the_daemon_writes_on_change_and_never_clears_for_an_unidentified_card(t
         eventually(lambda: api.writes)
         bad.set_fields({RECOVERY_ACTION: 1})
         daemon.wait_for(lambda now: now.value("hip_gpu_withdrawn", gpu=bad.address))
-        assert f"{KIND} is True" in daemon.run("status").stdout
+        said = daemon.run("status").stdout
+        assert f"{KIND} is True" in said
+        assert "Pods still land here unless a controller acts" in said
+        assert "Withdrawn" not in said
     assert api.statuses() == ["False", "True"]
     assert api.writes[-1]["message"] == f"hip-exporter: {bad.address} reset_required"
 
