@@ -1,4 +1,4 @@
-"""The commands of the guides for Kubernetes, as they are written, under a real kubelet."""
+"""The commands of the guides to Kubernetes and to a failed GPU, as written, under a real kubelet."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import yaml
 
 from rigs import tools
 from rigs.cluster import IMAGE
+from rigs.daemon import eventually
 from rigs.kubernetes import NODE
 from rigs.manual import blocks
 
@@ -43,6 +44,10 @@ class Operator:
         return self.cluster.wait_for_metrics(self.pod(), condition, timeout=60)
 
 
+def is_tainted(cluster):
+    return any(one["key"] == "hip-exporter/gpu-failed" for one in cluster.node()["spec"].get("taints", ()))
+
+
 @pytest.fixture
 def operator(cluster):
     cluster.label("feature.node.kubernetes.io/amd-gpu=true")
@@ -65,17 +70,22 @@ def test_a_fleet_is_set_up_and_a_failed_gpu_returns_to_service(operator, gpus):
     bad.report_uncorrectable()
     operator.sees(lambda now: now.value("hip_gpu_withdrawal_held", gpu=bad.address, reason="dry_run"))
 
+    assert not is_tainted(operator.cluster)
+    operator.writes(values + withdrawal.replace("dry_run: true", ""))
+    operator.types(upgrade)
+    operator.sees(lambda now: now.value("hip_gpu_withdrawn", gpu=bad.address))
+    assert is_tainted(operator.cluster)
+
     in_pod = f"kubectl -n {NAMESPACE} exec {operator.pod()['metadata']['name']} -- "
     lines = "".join(blocks("failed-gpu.md")).replace("0000:15:00.0", bad.address).splitlines()
-    before, report, pause, resume, check, clear, after = (
-        operator.types(in_pod + line, check=False) for line in lines if not line.startswith("#")
-    )
-    assert f"{bad.address} uncorrectable_error" in before.stdout
+    done = {
+        line: operator.types(in_pod + line, check=False) for line in lines if line.startswith("hip-exporter")
+    }
     assert "uncorrectable_error" in (operator.folder / "report.txt").read_text()
-    assert [done.returncode for done in (report, pause, resume, clear)] == [0] * 4
-    assert check.returncode == 2  # the image has no HIP runtime
-    assert bad.address in after.stdout
-    assert "uncorrectable_error" not in after.stdout
+    # The others judge the GPU, which has failed, and which this image cannot probe.
+    assert {line.split()[1] for line, one in done.items() if one.returncode} <= {"status", "check", "retest"}
+    eventually(lambda: not is_tainted(operator.cluster), 120)
+    assert "uncorrectable_error" not in operator.types(in_pod + "hip-exporter status", check=False).stdout
     operator.types(in_pod + "hip-exporter drill 0 stop")
 
     left = json.dumps({"status": {"conditions": [{"type": "GPUUnhealthy", "status": "True"}]}})

@@ -217,7 +217,7 @@ def test_a_packaged_chart_holds_the_alerts_and_dashboards(tmp_path):
     }
     assert dashboards == {
         f"hip-exporter-{name}.json": json.loads((DEPLOY / f"grafana/dashboards/{name}.json").read_text())
-        for name in ("fleet", "node", "job")
+        for name in ("fleet", "node", "job", "week")
     }
 
 

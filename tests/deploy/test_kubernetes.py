@@ -86,7 +86,7 @@ def test_a_changed_config_replaces_the_pod(cluster):
     first = cluster.scheduled_pod(namespace)["metadata"]["name"]
     cluster.install(namespace, dashboards={"enabled": True})
     assert cluster.items(namespace, "daemonsets")[0]["metadata"]["generation"] == 1
-    assert len(cluster.items(namespace, "configmaps")) == 4
+    assert len(cluster.items(namespace, "configmaps")) == 1 + len(list(DEPLOY.glob("grafana/dashboards/*")))
 
     cluster.install(namespace, config={"sample": {"interval": "5s"}})
     eventually(lambda: "deletionTimestamp" in cluster.scheduled_pod(namespace)["metadata"])
@@ -158,7 +158,7 @@ def test_the_probes_pass_with_tls_client_certificates_and_passwords_on(cluster, 
 
 
 def test_the_init_container_example_yields_a_pod(cluster):
-    namespace = cluster.namespace("baseline")
+    namespace = cluster.namespace("privileged")
     cluster.kubectl("apply", "--namespace", namespace, "-f", DEPLOY / "kubernetes/examples/checked-job.yaml")
     assert cluster.scheduled_pod(namespace)["spec"]["nodeName"] == kubernetes.NODE
 
