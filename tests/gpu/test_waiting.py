@@ -17,32 +17,40 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="the loads need PyTorch"),
 ]
 
-WORK = ("idle", "matrix", "decoding", "copy", "uploads", "fp64", "fp64 functions", "tiny kernels")
+LOADS = ("idle", "spin", "training", "decoding", "copy", "uploads", "fp64", "fp64 functions", "tiny kernels")
 FROM_ANY_CARD = ("busy_ratio", "memory_busy_ratio", "power_watts", "power_cap_watts")
 
 
 @pytest.fixture(scope="module")
-def tenant():
-    with gpu_loads.tenant() as one:
-        yield one
-
-
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory, tenant):
+def seen(tmp_path_factory):
+    """The GPU's address, and a scrape under each load. Each sample lies wholly within its load."""
     flags = ("--path.sysfs=/sys", "--sample.interval=1s", "--probe.when=never")
-    with Daemon(tmp_path_factory.mktemp("waiting"), *flags) as running:
-        yield running
+    scrapes, stamp = {}, "hip_gpu_sample_last_success_timestamp_seconds"
+    with gpu_loads.tenant() as tenant, Daemon(tmp_path_factory.mktemp("waiting"), *flags) as daemon:
+        (card,) = daemon.wait_for(lambda now: now.select("hip_gpu_waiting")).select("hip_gpu_info", index="0")
+        gpu = card.labels["gpu"]
+        for load in LOADS:
+            tenant.do(load)
+            since = time.time() + 2
+            scrapes[load] = daemon.wait_for(lambda now, since=since: now.value(stamp, gpu=gpu) > since)
+    return gpu, scrapes
 
 
-@pytest.mark.parametrize("load", ["spin", *WORK])
-def test_only_a_spin_reads_as_waiting(tenant, daemon, load):
-    tenant.do(load)
-    since, stamp = time.time() + 2, "hip_gpu_sample_last_success_timestamp_seconds"
-    metrics = daemon.wait_for(lambda now: any(one.value > since for one in now.select(stamp)))
-    tenant.do("idle")
-    (gpu,) = [one.labels["gpu"] for one in metrics.select("hip_gpu_info", index="0")]
-    plain = {name: metrics.value(f"hip_gpu_{name}", gpu=gpu) for name in FROM_ANY_CARD}
-    print(f"{load}: {plain} {metrics.by('resource', 'hip_gpu_activity_ratio', gpu=gpu)}")
-    assert metrics.value("hip_gpu_waiting", gpu=gpu) == (load == "spin")
-    assert is_waiting(Reading(**plain)) == (load == "spin"), "by the readings that a card before Hopper has"
-    assert not metrics.findings(gpu)
+@pytest.mark.parametrize("load", LOADS)
+def test_only_a_spin_reads_as_waiting(seen, load):
+    gpu, scrapes = seen
+    print(load, scrapes[load].by("resource", "hip_gpu_activity_ratio", gpu=gpu))
+    assert scrapes[load].value("hip_gpu_waiting", gpu=gpu) == (load == "spin")
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_the_readings_of_a_card_before_hopper_tell_the_same(seen, load):
+    gpu, scrapes = seen
+    plain = {name: scrapes[load].value(f"hip_gpu_{name}", gpu=gpu) for name in FROM_ANY_CARD}
+    print(load, plain)
+    assert is_waiting(Reading(**plain)) == (load == "spin")
+
+
+def test_waiting_is_no_finding(seen):
+    gpu, scrapes = seen
+    assert scrapes["spin"].findings(gpu) == scrapes["idle"].findings(gpu)

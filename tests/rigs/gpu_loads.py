@@ -52,6 +52,21 @@ def _spin_on(flag):
     return launch
 
 
+def _training(torch):
+    """Give one step of a small network: forward, backward and update."""
+    layers = [one for _ in range(4) for one in (torch.nn.Linear(4096, 4096), torch.nn.GELU())]
+    model = torch.nn.Sequential(*layers).to("cuda", torch.bfloat16)
+    batch = torch.randn(4096, 4096, dtype=torch.bfloat16, device="cuda")
+
+    def step():
+        model.zero_grad()
+        model(batch).square().mean().backward()
+        for weights in model.parameters():
+            weights.data -= 0.01 * weights.grad
+
+    return step
+
+
 def _serve():
     import torch
 
@@ -62,6 +77,7 @@ def _serve():
     row, small = matrices[0, :1].clone(), torch.zeros(256, 256, device="cuda")
     loops = {
         "spin": _spin_on(torch.zeros(1, dtype=torch.int32, device="cuda")),
+        "training": _training(torch),
         "decoding": lambda: [row @ matrices[1] for _ in range(5)],
         "uploads": lambda: buffers[0, : 1 << 26].copy_(on_host[: 1 << 26], non_blocking=True),
         "fp64": lambda: [torch.mm(doubles[0], doubles[1], out=doubles[2]) for _ in range(10)],
