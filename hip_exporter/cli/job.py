@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     reader = Reader(server, job, since, until)
     timeline = Timeline(reader.history())
     pace = reader.pace(*timeline.last_work_span)
-    report = report_on(timeline, pace, sorted(server.warnings))
+    report = report_on(timeline, pace, server.warnings)
     if arguments.json:
         print_json(report)
     else:

@@ -5,13 +5,14 @@ the scrapes near the job's end, and coarser before. Each point looks back over i
 nothing brief is missed. Only the exporter's own series are read, so no rule file is needed.
 """
 
+import functools
 import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import groupby, pairwise, takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -31,27 +32,28 @@ _MAX_MATCHER_BYTES = 7000  # a query may hold it twice, and VictoriaMetrics take
 _AT_ONCE = 4
 
 # What is read on the grid. $step is a point's window, and $rise one that also holds the sample before it.
-_TIMELINES = {
-    "held": "group by (instance, gpu) (last_over_time($held[$step]))",
+# Series that agree in `_IDENTITY` are merged here, since that would double the server's work.
+_HELD = "last_over_time($held[$step])"
+_WHILE_HELD = {
+    "waiting": "last_over_time(hip_gpu_waiting{$nodes}[$step])",
+    "idle": f"last_over_time(hip_gpu_busy_ratio{{$nodes}}[$step]) < {IDLE_BELOW}",
+}
+_WITH_AFTERMATH = {
     "answering": "min by (instance) (min_over_time(up{$nodes}[$step]))",
-    "waiting": "max by (instance, gpu) (last_over_time(hip_gpu_waiting{$nodes}[$step])) == 1",
-    "idle": f"max by (instance, gpu) (last_over_time(hip_gpu_busy_ratio{{$nodes}}[$step])) < {IDLE_BELOW}",
-    "findings": "group by (instance, gpu, rule) "
-    '(last_over_time(hip_gpu_health_finding{$nodes, drill=""}[$step]))',
-    "failed": "max by (instance, gpu, rule) "
-    "(max_over_time(hip_gpu_health_finding_failed{$nodes}[$step])) == 1",
+    "findings": 'last_over_time(hip_gpu_health_finding{$nodes, drill=""}[$step])',
+    "failed": "max_over_time(hip_gpu_health_finding_failed{$nodes}[$step]) == 1",
 }
 _COUNTERS = {"code": "hip_gpu_xid_errors_total", "kind": "hip_gpu_driver_events_total"}
+_IDENTITY = ("instance", "gpu", "rule", *_COUNTERS)
 # What is read once, over the whole job.
 _FACTS = {
     "cards": "group by (instance, gpu, index, serial, model) (last_over_time(hip_gpu_info{$nodes}[$span]))",
-    "tells_waiting": "group by (instance, gpu) (last_over_time(hip_gpu_waiting{$nodes}[$span]))",
     "ports": "group by (instance, gpu, nic, port) (last_over_time(hip_gpu_nic_info{$nodes}[$span]))",
     "risen": " or ".join(
         f"group by (instance) (increase({name}{{$nodes}}[$span]) > 0)" for name in _COUNTERS.values()
     ),
 }
-# What is read once, over the job's last work.
+# What is read over the job's last work, if it is needed.
 _PACE = {
     "busy": "avg_over_time(hip_gpu_busy_ratio{$nodes}[$span])",
     "clock": 'avg_over_time(hip_gpu_clock_hertz{$nodes, domain="core"}[$span])',
@@ -66,6 +68,9 @@ _PACE = {
 class Gpu(NamedTuple):
     node: str
     address: str
+
+
+Pace = Callable[[str], Mapping[Gpu, float]]
 
 
 class Job(Struct, frozen=True):
@@ -93,14 +98,13 @@ class History(Struct, frozen=True):
     scrape_seconds: float
     held: Mapping[Gpu, Points]
     answering: Mapping[str, Points] = {}  # by node: 0 if a scrape failed, and 1 if none did
-    waiting: Mapping[Gpu, Points] = {}
+    waiting: Mapping[Gpu, Points] = {}  # of each GPU whose readings tell it
     idle: Mapping[Gpu, Points] = {}
     findings: Mapping[tuple[Gpu, str], Points] = {}  # by rule
     failed: Mapping[tuple[Gpu, str], Points] = {}  # those that failed their GPU
     events: Mapping[tuple[Gpu, str], Points] = {}  # an Xid's code or an amdgpu event's kind, when it rose
     cards: Mapping[Gpu, Labels] = {}
     ports: Mapping[Gpu, Sequence[str]] = {}
-    tells_waiting: frozenset[Gpu] = frozenset()
     proved_unix: Mapping[Gpu, float] = {}
     ran_before_unix: float | None = None  # when an earlier run of the same name was last seen
 
@@ -123,9 +127,25 @@ def _grid(start: float, end: float, step: float) -> range:
     return range(math.floor(start / whole) * whole, math.ceil(end / whole) * whole + 1, whole)
 
 
-def _any_of(label: str, values: Iterable[str]) -> str:
-    pattern = "|".join(re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", value) for value in sorted(values))
-    return f"{label}=~{json.dumps(pattern, ensure_ascii=False)}"
+def _shared_start(names: Iterable[str]) -> str:
+    columns = map(set, zip(*names, strict=False))
+    return "".join(letter for (letter,) in takewhile(lambda letters: len(letters) == 1, columns))
+
+
+def _pattern(names: Sequence[str]) -> str:
+    """Match just these sorted names. What they share is written once, so that hundreds fit in a query."""
+    head = _shared_start(names)
+    tail = _shared_start(name[len(head) :][::-1] for name in names)[::-1]
+    middles = sorted(name[len(head) : len(name) - len(tail)] for name in names)
+    choices = "|".join(
+        _pattern([*alike]) for _, alike in groupby(middles, lambda name: name[:1]) if names[1:]
+    )
+    head, tail = (re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in (head, tail))
+    return f"{head}({choices}){tail}" if choices else head
+
+
+def any_of(label: str, values: Iterable[str]) -> str:
+    return f"{label}=~{json.dumps(_pattern(sorted(set(values))), ensure_ascii=False)}"
 
 
 def _fill(query: str, **parts: str | float) -> str:
@@ -187,9 +207,9 @@ class Reader:
 
     def _matchers(self, nodes: Iterable[str]) -> str:
         """Select these nodes, or every node where they are too many to name."""
-        named = _any_of("instance", nodes)
+        named = any_of("instance", nodes)
         fitting = [named] if len(named.encode()) <= _MAX_MATCHER_BYTES else []
-        return ", ".join([_any_of("job", self._run.targets), *self._job.matchers, *fitting])
+        return ", ".join([any_of("job", self._run.targets), *self._job.matchers, *fitting])
 
     def _scrape_seconds(self) -> float:
         query = f"up{{{self._matchers([min(self._run.nodes)])}}}[1h]"
@@ -217,7 +237,7 @@ class Reader:
             windows = {"step": times.step + scrape / 4, "rise": times.step + scrape * 5 / 4}
             filled = _fill(query, held=self._job.selector(), nodes=nodes, **windows)
             for labels, points in self._server.over(filled, times):
-                key = tuple(sorted(labels.items()))
+                key = tuple((name, labels[name]) for name in _IDENTITY if name in labels)
                 merged[key] = {**merged[key], **points} if key in merged else points
         return [(dict(key), points) for key, points in merged.items()]
 
@@ -231,10 +251,13 @@ class Reader:
         scrape, nodes = self._scrape_seconds(), self._matchers(self._run.nodes)
         grids = self._grids(scrape)
         times = [when for grid in grids for when in grid]
-        lines = self._all(lambda query: self._timeline(query, grids, scrape, nodes), _TIMELINES)
-        held = {_gpu(labels): points for labels, points in lines["held"] if points}
+        held = {_gpu(labels): when for labels, when in self._timeline(_HELD, grids, scrape, nodes) if when}
         if not held:
             raise UserError(f"{self._server.url} has too few samples of {self._job.name} yet; try again soon")
+        stop = int(max(map(max, held.values()))) + 1
+        while_held = [range(grid.start, min(grid.stop, stop), grid.step) for grid in grids]
+        lines = self._all(lambda query: self._timeline(query, while_held, scrape, nodes), _WHILE_HELD)
+        lines |= self._all(lambda query: self._timeline(query, grids, scrape, nodes), _WITH_AFTERMATH)
         span = times[-1] - times[0] + scrape
         facts = self._all(
             lambda query: self._server.at(_fill(query, nodes=nodes, span=span), times[-1]), _FACTS
@@ -260,7 +283,10 @@ class Reader:
             scrape,
             held,
             answering={labels.get("instance", ""): points for labels, points in lines["answering"]},
-            waiting=by_gpu("waiting"),
+            waiting={
+                gpu: {when: waits for when, waits in points.items() if waits}
+                for gpu, points in by_gpu("waiting").items()
+            },
             idle=by_gpu("idle"),
             findings=by_rule("findings"),
             failed=by_rule("failed"),
@@ -268,7 +294,6 @@ class Reader:
             # A card that has gone has no index, so its earlier series is preferred.
             cards={_gpu(labels): labels for labels, _ in sorted(facts["cards"], key=lambda one: len(one[0]))},
             ports=ports,
-            tells_waiting=frozenset(_gpu(labels) for labels, _ in facts["tells_waiting"]),
             proved_unix=_values(proofs),
             ran_before_unix=self._run.ran_before_unix,
         )
@@ -286,14 +311,12 @@ class Reader:
             for labels, points in series
         }
 
-    def pace(self, start_unix: float, end_unix: float) -> dict[str, dict[Gpu, float]]:
-        """Give how each GPU ran between two times, by the names of `_PACE`."""
+    def pace(self, start_unix: float, end_unix: float) -> Pace:
+        """Give how each GPU ran between two times. Each name of `_PACE` is read when first asked for."""
         nodes, span = self._matchers(self._run.nodes), max(1.0, end_unix - start_unix)
-        queries = {name: _fill(query, nodes=nodes, span=span) for name, query in _PACE.items()}
-        found = self._all(
-            lambda query: self._server.at(f"max by (instance, gpu) ({query})", end_unix), queries
+        return functools.cache(
+            lambda name: _values(self._server.at(_fill(_PACE[name], nodes=nodes, span=span), end_unix))
         )
-        return {name: _values(series) for name, series in found.items()}
 
 
 def _values(series: Iterable[tuple[Labels, Points]]) -> dict[Gpu, float]:

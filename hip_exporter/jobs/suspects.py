@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -12,11 +12,10 @@ from hip_exporter.config.durations import format_duration
 from hip_exporter.config.settings import Settings
 from hip_exporter.health.rules import RULES
 from hip_exporter.host.driver_faults import SEEDED_XIDS, meaning
-from hip_exporter.jobs.history import AFTERMATH_SECONDS, Gpu
+from hip_exporter.jobs.history import AFTERMATH_SECONDS, Gpu, Pace
 from hip_exporter.jobs.prometheus import Points
 from hip_exporter.jobs.timeline import Timeline
 
-Pace = Mapping[str, Mapping[Gpu, float]]
 Kind = Literal["node_silent", "finding", "idle_first", "not_waiting", "driver_event", "slow"]
 
 # A suspect's reasons add up, so two signs outweigh one proof.
@@ -27,6 +26,7 @@ _RARE_XID_SECONDS = 4 * _DEFAULTS.sample.interval_seconds  # its counter shows 0
 _SILENT_SCRAPES = 3
 _BUSY_FROM, _SLOW_UP_TO, _AT_CAP_FROM, _SAME_WORK_UP_TO = 0.9, 0.85, 0.9, 1.05  # as in HipGpuJobStraggler
 _FEWEST_PEERS = 3
+_MOST_NAMED = 4  # in a note
 CLEAN_UP_XID = "45"  # every killed job leaves it
 _NIC_RULES = ("nic_down", "nic_errors")
 
@@ -175,22 +175,26 @@ class _Inquiry:
         """Heavier work lowers a clock too, so a slow GPU must also show that its work is not the cause."""
         start, end = self.timeline.last_work_span
         span = {when for when in self.timeline.times if start <= when <= end}
-        clock, peak, tensor = self.pace["clock"], self.pace["peak_watts"], self.pace["tensor"]
+        clock = self.pace("clock")
         by_model = defaultdict(list)
         for gpu, points in self.history.held.items():
-            if clock.get(gpu) and self.pace["busy"].get(gpu, 0) >= _BUSY_FROM and span <= points.keys():
+            if clock.get(gpu) and self.pace("busy").get(gpu, 0) >= _BUSY_FROM and span <= points.keys():
                 by_model[self.history.cards.get(gpu, {}).get("model")].append(gpu)
         groups = [peers for peers in by_model.values() if len(peers) >= _FEWEST_PEERS]
         self.compared = sum(map(len, groups))
         for peers in groups:
+            usual_clock = median(clock[gpu] for gpu in peers)
+            if not (slow := [gpu for gpu in peers if clock[gpu] <= _SLOW_UP_TO * usual_clock]):
+                continue
+            peak, tensor = self.pace("peak_watts"), self.pace("tensor")
             work = {gpu: clock[gpu] * tensor[gpu] for gpu in peers if gpu in tensor}
-            usual_clock, usual_cap, usual_peak, usual_work = (
+            usual_cap, usual_peak, usual_work = (
                 median([values[gpu] for gpu in peers if gpu in values] or [0])
-                for values in (clock, self.pace["cap_watts"], peak, work)
+                for values in (self.pace("cap_watts"), peak, work)
             )
-            for gpu in (gpu for gpu in peers if clock[gpu] <= _SLOW_UP_TO * usual_clock):
+            for gpu in slow:
                 signs = {
-                    "throttled by heat or a power brake": gpu in self.pace["throttled"],
+                    "throttled by heat or a power brake": gpu in self.pace("throttled"),
                     "below the usual power cap": gpu in peak and peak[gpu] < _AT_CAP_FROM * usual_cap,
                     "with no more work to do": gpu in work
                     and work[gpu] < _SAME_WORK_UP_TO * usual_work
@@ -211,8 +215,8 @@ class _Inquiry:
         differing = self._differing()
         if timeline.wait and not timeline.is_stalled:
             self.notes.append(
-                f"Most GPUs waited for its last {_rounded(timeline.wait_seconds)}, "
-                "which is too short to tell from a checkpoint."
+                f"Most GPUs waited for its last {_rounded(timeline.wait_seconds)}, which is too short to "
+                f"tell from a checkpoint. Those that did not: {self._some_of(differing)}."
             )
             differing = set()
         elif timeline.is_stalled and not differing:
@@ -221,7 +225,7 @@ class _Inquiry:
             yield _Clue(gpu, _SIGN, Reason("not_waiting", "did not wait as the others did", timeline.wait[0]))
         for gpu in differing & unused:
             yield _Clue(gpu, _HINT, Reason("not_waiting", "was idle from the start", early[gpu]))
-        cannot_tell_waiting = not history.tells_waiting & history.held.keys()
+        cannot_tell_waiting = not history.waiting
         for gpu in early.keys() - unused:
             is_first = early[gpu] - first <= history.scrape_seconds
             reason = Reason("idle_first", "went idle first" if is_first else "went idle", early[gpu])
@@ -233,13 +237,21 @@ class _Inquiry:
             ):  # alone, it may just have finished its share
                 yield _Clue(gpu, _HINT, reason)
 
+    def _some_of(self, gpus: Collection[Gpu]) -> str:
+        names = [
+            f"{gpu.node} GPU {self.history.cards.get(gpu, {}).get('index', gpu.address)}"
+            for gpu in sorted(gpus)[:_MOST_NAMED]
+        ]
+        more = len(gpus) - len(names)
+        return ", ".join(names + [f"and {more:,} more"] * (more > 0)) or "none"
+
     def _differing(self) -> set[Gpu]:
         """Give the GPUs that the job held through most of its last wait, and that mostly did not wait."""
         wait, history = set(self.timeline.wait), self.history
         return {
             gpu
             for gpu, held in history.held.items()
-            if (gpu in history.tells_waiting or gpu in history.idle)
+            if (gpu in history.waiting or gpu in history.idle)
             and 2 * len(wait & held.keys())
             > len(wait)
             > 2 * len(wait.intersection(history.waiting.get(gpu, ())))
@@ -251,7 +263,7 @@ class _Inquiry:
         if not timeline.is_running and history.times[-1] - timeline.end < AFTERMATH_SECONDS / 2:
             yield "What the probes after the job find: they may not have run yet."
         for what, count in {
-            "Waiting, on {} whose readings do not tell it.": len(gpus - history.tells_waiting),
+            "Waiting, on {} whose readings do not tell it.": len(gpus - history.waiting.keys()),
             "The pace of {}, which had too few busy peers or little work.": len(gpus) - self.compared,
             "The network of {} with no InfiniBand or RoCE port in sight.": len(gpus - history.ports.keys()),
         }.items():
@@ -280,14 +292,15 @@ def _ranked(clues: Iterable[_Clue], cards: Mapping[Gpu, Mapping[str, str]]) -> I
         yield Suspect(node, tuple(gpus), reasons)
 
 
-def report_on(timeline: Timeline, pace: Pace, warnings: Sequence[str] = ()) -> Report:
+def report_on(timeline: Timeline, pace: Pace, warnings: Collection[str]) -> Report:
     """Weigh all the evidence. `warnings` are the server's word that some of it is missing."""
     history, inquiry = timeline.history, _Inquiry(timeline, pace)
-    inquiry.gaps += [f"Part of the history, since the server's reply was partial: {one}" for one in warnings]
-    if unread := history.held.keys() - pace["busy"].keys() - history.cards.keys():
+    if unread := history.held.keys() - pace("busy").keys() - history.cards.keys():
         inquiry.gaps.append(f"Anything of {counted(len(unread), 'GPU')}, of which no readings are stored.")
     clues = [*inquiry.silent_nodes(), *inquiry.findings(), *inquiry.driver_events(), *inquiry.slow_gpus()]
     clues += inquiry.odd_ones_out({clue.gpu for clue in clues})
+    # Asking for the pace may have added some.
+    inquiry.gaps += [f"Part of the history, since a reply was partial: {one}" for one in sorted(warnings)]
     if history.ran_before_unix:
         inquiry.notes.append("This is the last run of that name. --until chooses an earlier one.")
     return Report(

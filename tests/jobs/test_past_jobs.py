@@ -198,6 +198,10 @@ def test_trouble_that_blames_nobody_is_no_all_clear(ask, job, why):
     assert (code, why in text) == (2, True), text
 
 
+def test_a_wait_that_may_be_a_checkpoint_still_names_the_gpu_that_differs(ask):
+    assert "Those that did not: last-checkpoint-n1:10942 GPU 1.\n" in ask("last-checkpoint")[1]
+
+
 def test_two_signs_outweigh_a_fault_that_was_found_afterwards(past, ask):
     report = json.loads(ask("two", "--json")[1])
     assert [

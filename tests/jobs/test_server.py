@@ -2,6 +2,8 @@
 
 import base64
 import json
+import random
+import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +13,7 @@ import pytest
 import trustme
 
 from hip_exporter.cli.main import main
+from hip_exporter.jobs.history import any_of
 
 NOW = 1_800_000_000
 
@@ -88,6 +91,16 @@ def test_a_larger_job_takes_no_more_queries(server, ask):
     server.answer = lambda form: success(sound_job(form, gpus=500))
     assert "500 GPUs, running since" in ask()[1]
     assert len(server.requests) == few
+
+
+def test_a_matcher_takes_just_its_names_and_stays_short():
+    dice = random.Random(0)
+    for _ in range(200):
+        names = sorted({"".join(dice.choices('ab.|("\\', k=dice.randint(0, 4))) for _ in range(30)})
+        chosen = sorted(dice.sample(names, dice.randint(1, 12)))
+        pattern = json.loads(any_of("a", chosen).removeprefix("a=~"))
+        assert [name for name in names if re.fullmatch(pattern, name)] == chosen
+    assert len(any_of("instance", (f"gpu-{number:04}.cluster.example:10942" for number in range(512)))) < 2000
 
 
 @pytest.mark.parametrize("word", [{"warnings": ["store eu-2 timed out"]}, {"isPartial": True}])
