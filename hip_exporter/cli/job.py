@@ -4,7 +4,7 @@ import argparse
 import base64
 import re
 import ssl
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from urllib.parse import unquote, urlsplit
 
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, FAULT, HEALTHY
@@ -22,6 +22,7 @@ from hip_exporter.jobs.timeline import Timeline
 _JOB = re.compile(r"[0-9A-Za-z_.+-]{1,64}|[a-z0-9-]{1,63}/[a-z0-9.*?-]{1,253}")
 _LABEL = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)")
 _HEADER = re.compile(r"([A-Za-z0-9-]+): *([ -~]*)")
+_CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?")
 _MOST_SHOWN = 10
 
 
@@ -32,7 +33,7 @@ def add_arguments(command: str, parser: argparse.ArgumentParser) -> None:
     )
     add("--prometheus", required=True, metavar="URL", help="the server that holds the exporters' metrics")
     add("--since", default="15d", metavar="TIME", help="how far back to look for the job; default: 15d")
-    add("--until", metavar="DATE", help="look for the last run before this time, such as '2026-03-01 14:00'")
+    add("--until", metavar="DATE", help="judge the job as it was at this time: 14:00, or '2026-03-01 14:00'")
     add(
         "--label",
         action="append",
@@ -62,7 +63,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             f"{values.quoted(name)} is neither a Slurm job's ID, nor pods such as 'research/train-*'"
         )
     job = Job(name, dict(_pair(_LABEL, text, "--label", "NAME=VALUE") for text in arguments.label))
-    since, until = values.duration("1m", "1y")(arguments.since), _unix(arguments.until)
+    since, until = _seconds("--since", arguments.since, "1m", "1y"), _unix(arguments.until)
     server = _server(arguments)
     reader = Reader(server, job, since, until)
     timeline = Timeline(reader.history())
@@ -83,8 +84,20 @@ def _pair(pattern: re.Pattern[str], text: str, flag: str, form: str) -> tuple[st
     return match[1], match[2]
 
 
-def _unix(text: str | None) -> float | None:
+def _seconds(flag: str, text: str, least: str, most: str) -> float:
     try:
+        return values.duration(least, most)(text)
+    except UserError as error:
+        raise UserError(f"{flag}: {error}") from None
+
+
+def _unix(text: str | None) -> float | None:
+    """A time with no date is the last such time."""
+    try:
+        if text and (clock := _CLOCK.fullmatch(text.strip())):
+            now = datetime.now()
+            today = datetime.combine(now, time(int(clock[1]), int(clock[2]), int(clock[3] or 0)))
+            return (today - timedelta(days=today > now)).timestamp()
         return datetime.fromisoformat(text.strip().replace("Z", "+00:00")).timestamp() if text else None
     except (ValueError, OverflowError):
         raise UserError(
@@ -122,7 +135,7 @@ def _server(arguments: argparse.Namespace) -> Prometheus:
             raise UserError(f"{arguments.token_file} must hold one token, and nothing else")
         headers["Authorization"] = f"Bearer {token}"
     address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-    return Prometheus(address, headers, _tls(arguments), values.duration("1s", "1h")(arguments.timeout))
+    return Prometheus(address, headers, _tls(arguments), _seconds("--timeout", arguments.timeout, "1s", "1h"))
 
 
 def _tls(arguments: argparse.Namespace) -> ssl.SSLContext:

@@ -11,7 +11,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, pairwise, takewhile
 from statistics import median
 from typing import NamedTuple
@@ -26,10 +25,9 @@ from hip_exporter.jobs.prometheus import Labels, Points, Prometheus
 AFTERMATH_SECONDS = 600
 IDLE_BELOW = 0.1
 _FINE_SECONDS, _FINE_POINTS, _COARSE_POINTS = 3600, 120, 48
-_SEARCH_POINTS = 360
+_SEARCH_POINTS, _LEAST_SEARCH_SECONDS = 360, 300  # a finer search would see a new run at each scrape
 _USUAL_SCRAPE_SECONDS = 30
 _MAX_MATCHER_BYTES = 7000  # a query may hold it twice, and VictoriaMetrics takes 16 KiB
-_AT_ONCE = 4
 
 # What is read on the grid. $step is a point's window, and $rise one that also holds the sample before it.
 # Series that agree in `_IDENTITY` are merged here, since that would double the server's work.
@@ -107,6 +105,7 @@ class History(Struct, frozen=True):
     ports: Mapping[Gpu, Sequence[str]] = {}
     proved_unix: Mapping[Gpu, float] = {}
     ran_before_unix: float | None = None  # when an earlier run of the same name was last seen
+    is_cut_short: bool = False  # it already ran when the search began
 
 
 class _Run(NamedTuple):
@@ -115,6 +114,7 @@ class _Run(NamedTuple):
     nodes: frozenset[str]
     targets: frozenset[str]  # their label `job`
     ran_before_unix: float | None
+    is_cut_short: bool
 
 
 def _gpu(labels: Labels) -> Gpu:
@@ -125,6 +125,11 @@ def _grid(start: float, end: float, step: float) -> range:
     """Give times that cover a span. They are multiples of their step, as a caching proxy would make them."""
     whole = max(1, math.ceil(step))
     return range(math.floor(start / whole) * whole, math.ceil(end / whole) * whole + 1, whole)
+
+
+def _up_to(grids: Iterable[range], unix: float) -> list[range]:
+    cut = (range(grid.start, min(grid.stop, math.floor(unix) + 1), grid.step) for grid in grids)
+    return [grid for grid in cut if grid]
 
 
 def _shared_start(names: Iterable[str]) -> str:
@@ -177,15 +182,17 @@ class Reader:
         return self._server.over(query, times)
 
     def _find(self, since_seconds: float) -> _Run:
-        search = _grid(self._until - since_seconds, self._until, since_seconds / _SEARCH_POINTS)
+        step = max(since_seconds / _SEARCH_POINTS, _LEAST_SEARCH_SECONDS)
+        search = _grid(self._until - since_seconds, self._until, step)
         series = self._seen("instance, job, cluster", search)
         times = sorted({when for _, points in series for when in points})
         if not times:
             partly = "".join(f" Its reply was partial: {warning}." for warning in self._server.warnings)
             raise UserError(
                 f"{self._server.url} shows no GPU held by {self._job.name} within "
-                f"{format_duration(since_seconds)}, so nothing is known of it.{partly} Check the name, "
-                "--since and --until, and that the exporters name their jobs (docs/jobs.md)"
+                f"{format_duration(since_seconds)}, so nothing is known of it.{partly} Check --since "
+                "and --until, that the name is Slurm's JobIDRaw or NAMESPACE/PATTERN, and that the exporters "
+                "name their jobs (docs/jobs.md)"
             )
         if len(clusters := {labels.get("cluster", "") for labels, _ in series}) > 1:
             raise UserError(
@@ -201,9 +208,8 @@ class Reader:
         ours = [labels for labels, points in series if max(points, default=0) >= first]
         nodes, targets = (frozenset(labels.get(name, "") for labels in ours) for name in ("instance", "job"))
         slack = math.ceil(search.step / _FINE_POINTS)
-        return _Run(
-            int(min(start, self._until)) - slack, int(min(end, self._until)), nodes, targets, ran_before
-        )
+        start, end = int(min(start, self._until)) - slack, int(min(end, self._until))
+        return _Run(start, end, nodes, targets, ran_before, is_cut_short=first == search[0])
 
     def _matchers(self, nodes: Iterable[str]) -> str:
         """Select these nodes, or every node where they are too many to name."""
@@ -222,7 +228,6 @@ class Reader:
         fine_start = max(start, end - _FINE_SECONDS)
         step = max(round(scrape), (end - fine_start) / _FINE_POINTS)
         fine = _grid(fine_start, end + AFTERMATH_SECONDS, step)
-        fine = range(fine.start, min(fine.stop, math.floor(self._now) + 1), fine.step)
         if start == fine_start:
             return [fine]
         coarse = _grid(start, fine.start, max(step, (fine.start - start) / _COARSE_POINTS))
@@ -233,7 +238,7 @@ class Reader:
         self, query: str, grids: Sequence[range], scrape: float, nodes: str
     ) -> list[tuple[Labels, Points]]:
         merged: dict[tuple[tuple[str, str], ...], Points] = {}
-        for times in filter(None, grids):
+        for times in grids:
             windows = {"step": times.step + scrape / 4, "rise": times.step + scrape * 5 / 4}
             filled = _fill(query, held=self._job.selector(), nodes=nodes, **windows)
             for labels, points in self._server.over(filled, times):
@@ -241,27 +246,23 @@ class Reader:
                 merged[key] = {**merged[key], **points} if key in merged else points
         return [(dict(key), points) for key, points in merged.items()]
 
-    def _all(
-        self, ask: Callable[[str], list[tuple[Labels, Points]]], queries: Mapping[str, str]
-    ) -> dict[str, list[tuple[Labels, Points]]]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return dict(zip(queries, pool.map(ask, queries.values()), strict=True))
+    def _holds(self, grids: Sequence[range], scrape: float) -> tuple[dict[Gpu, Points], Sequence[range]]:
+        """Give when the job held each GPU, and the times to read. One that ran on is judged as it was."""
+        series = self._timeline(_HELD, _up_to(grids, self._until), scrape, "")
+        if not (held := {_gpu(labels): points for labels, points in series if points}):
+            raise UserError(f"{self._server.url} has too few samples of {self._job.name} by that time")
+        last = max(grid[-1] for grid in _up_to(grids, self._until))
+        return held, _up_to(grids, last) if any(last in points for points in held.values()) else grids
 
     def history(self) -> History:
         scrape, nodes = self._scrape_seconds(), self._matchers(self._run.nodes)
-        grids = self._grids(scrape)
+        held, grids = self._holds(_up_to(self._grids(scrape), self._now), scrape)
         times = [when for grid in grids for when in grid]
-        held = {_gpu(labels): when for labels, when in self._timeline(_HELD, grids, scrape, nodes) if when}
-        if not held:
-            raise UserError(f"{self._server.url} has too few samples of {self._job.name} yet; try again soon")
-        stop = int(max(map(max, held.values()))) + 1
-        while_held = [range(grid.start, min(grid.stop, stop), grid.step) for grid in grids]
-        lines = self._all(lambda query: self._timeline(query, while_held, scrape, nodes), _WHILE_HELD)
-        lines |= self._all(lambda query: self._timeline(query, grids, scrape, nodes), _WITH_AFTERMATH)
-        span = times[-1] - times[0] + scrape
-        facts = self._all(
-            lambda query: self._server.at(_fill(query, nodes=nodes, span=span), times[-1]), _FACTS
-        )
+        while_held = _up_to(grids, max(map(max, held.values())))
+        lines = {name: self._timeline(one, while_held, scrape, nodes) for name, one in _WHILE_HELD.items()}
+        lines |= {name: self._timeline(one, grids, scrape, nodes) for name, one in _WITH_AFTERMATH.items()}
+        whole = functools.partial(_fill, nodes=nodes, span=times[-1] - times[0] + scrape)
+        facts = {name: self._server.at(whole(query), times[-1]) for name, query in _FACTS.items()}
         # A node may have gone since, so this looks both at the job's aftermath and at the present.
         proof = (
             f"max by (instance, gpu) (max_over_time(hip_gpu_last_proved_timestamp_seconds{{{nodes}}}[15m]))"
@@ -296,19 +297,17 @@ class Reader:
             ports=ports,
             proved_unix=_values(proofs),
             ran_before_unix=self._run.ran_before_unix,
+            is_cut_short=self._run.is_cut_short,
         )
 
     def _events(self, grids: Sequence[range], scrape: float, nodes: str) -> dict[tuple[Gpu, str], Points]:
         """Give the times at which each counter rose."""
-        queries = {
-            label: f"max by (instance, gpu, {label}) (increase({name}{{$nodes}}[$rise])) > 0"
-            for label, name in _COUNTERS.items()
-        }
-        found = self._all(lambda query: self._timeline(query, grids, scrape, nodes), queries)
         return {
             (_gpu(labels), labels.get(label, "")): points
-            for label, series in found.items()
-            for labels, points in series
+            for label, name in _COUNTERS.items()
+            for labels, points in self._timeline(
+                f"increase({name}{{$nodes}}[$rise]) > 0", grids, scrape, nodes
+            )
         }
 
     def pace(self, start_unix: float, end_unix: float) -> Pace:

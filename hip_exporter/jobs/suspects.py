@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -301,6 +302,13 @@ def report_on(timeline: Timeline, pace: Pace, warnings: Collection[str]) -> Repo
     clues += inquiry.odd_ones_out({clue.gpu for clue in clues})
     # Asking for the pace may have added some.
     inquiry.gaps += [f"Part of the history, since a reply was partial: {one}" for one in sorted(warnings)]
+    if stall := timeline.earlier_stall:
+        inquiry.notes.append(
+            f"Most GPUs waited for {_rounded(stall[1] - stall[0])}, and then it went on. To see why, add "
+            f"--until '{datetime.fromtimestamp(stall[1]):%Y-%m-%d %H:%M:%S}'."
+        )
+    if history.is_cut_short:
+        inquiry.gaps.append("Its start, which lies further back than --since.")
     if history.ran_before_unix:
         inquiry.notes.append("This is the last run of that name. --until chooses an earlier one.")
     return Report(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import groupby
 
 from hip_exporter.jobs.history import Gpu, History
 from hip_exporter.jobs.prometheus import Points
@@ -27,6 +28,7 @@ class Timeline:
         working = [when for when in self.times if 2 * (idle[when] + waiting[when]) < held[when]]
         # As in HipJobStalled, half is enough where some are idle, as when one of two nodes is.
         waits = [when for when in self.times if 2 * waiting[when] + bool(idle[when]) > held[when] > 1]
+        self._waits = set(waits)
         if waits and sum(when > waits[-1] for when in working) <= _TEARDOWN_POINTS:
             working = [when for when in working if when < waits[-1]]
         else:
@@ -44,6 +46,13 @@ class Timeline:
         """Whether a wait outlasts what a checkpoint would explain."""
         least = min(STALL_SECONDS, _STALL_SHARE * (self.end - self.start))
         return seconds >= max(least, 2 * self.history.scrape_seconds)
+
+    @property
+    def earlier_stall(self) -> tuple[float, float] | None:
+        """The start and end of the last long wait that it went on from, as it does when it is restarted."""
+        earlier = (when for when in self.times if when < self.last_work)
+        waits = [[*times] for waited, times in groupby(earlier, self._waits.__contains__) if waited]
+        return next(((one[0], one[-1]) for one in reversed(waits) if self.is_long(one[-1] - one[0])), None)
 
     @property
     def last_work_span(self) -> tuple[float, float]:

@@ -145,6 +145,7 @@ OTHERS = [
         minutes=360,
         scrape_seconds=60,
     ),
+    PastJob("team/restarted", both(stall(30, 40), on_all(40, 42, **IDLE, held=False))),
     PastJob("proved", on_node(61, proved=time.time())),
     PastJob("twin", labels=',cluster="east"'),
     PastJob("twin", stall(50), labels=',cluster="west"'),
@@ -226,6 +227,20 @@ def test_only_the_last_run_of_a_name_is_judged_unless_an_earlier_is_chosen(past,
         "team/again", time.strftime("--until=%Y-%m-%d %H:%M", time.localtime(past[1] - 3 * 3600))
     )
     assert (code, "wrong_answer" in text) == (1, True), text
+
+
+def test_a_stall_before_a_restart_is_pointed_out_and_can_be_judged(ask):
+    (until,) = re.findall(r"waited for 10m, and then it went on.* --until '(.*)'", ask("team/restarted")[1])
+    for typed in (until, until.split()[1]):
+        code, text = ask("team/restarted", f"--until={typed}")
+        assert (code, "1. team-restarted-n1:10942 GPU 1  went idle first" in text) == (1, True), text
+
+
+def test_a_short_search_gives_the_same_answer_or_says_what_it_missed(past, ask):
+    until = time.strftime("--until=%Y-%m-%d %H:%M", time.localtime(past[1] + 900))
+    assert ask("hung", until, "--since=90m") == ask("hung")
+    code, text = ask("sound", until, "--since=30m")
+    assert (code, "further back than --since" in text) == (2, True), text
 
 
 def test_gpus_that_passed_a_probe_afterwards_are_proved(ask):
