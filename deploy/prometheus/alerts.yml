@@ -342,6 +342,16 @@ groups:
           runbook_url: docs/runbook.md#hipgpucorrectederrors
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 
+      - alert: HipGpuDriverErrors
+        expr: gpu:hip_finding:active{rule="driver_errors"}
+        for: 5m
+        labels:
+          severity: '{{ $labels.severity }}'
+        annotations:
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}The driver keeps logging errors of GPU {{ $labels.gpu }} on {{ $labels.instance }}.'
+          runbook_url: docs/runbook.md#hipgpudrivererrors
+          serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
+
       - alert: HipGpuRecurringFault
         expr: gpu:hip_finding:active{rule="recurring"}
         labels:

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import functools
 import time
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ from hip_exporter.examining.rounds import FindSlow, Stop, burn_in, examine_once
 from hip_exporter.examining.survey import Survey
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.verdict import worst
-from hip_exporter.host.gpu_ids import find_gpu
+from hip_exporter.host.gpu_ids import device_file_vendor, find_gpu
 from hip_exporter.host.name import host_name
 from hip_exporter.model.checks import CHECK_NAMES
 from hip_exporter.model.device import CPU_ADDRESS, Identity
@@ -180,17 +181,22 @@ async def _check(
 
 def _choose(found: Sequence[Identity], gone: Sequence[Identity], names: Sequence[str]) -> list[Identity]:
     """The cpu device has an index too, but `--gpu 0` must not pass a node that has lost its GPUs."""
-    chosen = dict.fromkeys(_find(found, gone, name) for name in names) if names else [*found, *gone]
+    chosen = dict.fromkeys(one for name in names for one in _find(found, gone, name)) or [*found, *gone]
     wants_cpu = any(name.strip().lower() == CPU_ADDRESS for name in names)
     return [identity for identity in chosen if wants_cpu or identity.address != CPU_ADDRESS]
 
 
-def _find(found: Sequence[Identity], gone: Sequence[Identity], name: str) -> Identity:
-    """A GPU that is here may have taken the device file of one that has gone."""
-    try:
-        return find_gpu(found, name)
-    except UserError:
-        return find_gpu([*found, *gone], name)
+def _find(found: Sequence[Identity], gone: Sequence[Identity], name: str) -> list[Identity]:
+    """A GPU that is here may have taken the device file of one that has gone.
+
+    A GPU that gives no readings has not said which device file is its own, so it may be the one meant.
+    """
+    for candidates in (found, [*found, *gone]):
+        with contextlib.suppress(UserError):
+            return [find_gpu(candidates, name)]
+    vendor = device_file_vendor(name)
+    unnamed = [one for one in found if one.vendor == vendor and one.model is None]
+    return unnamed or [find_gpu([*found, *gone], name)]
 
 
 def _not_found(identity: Identity) -> TargetReport:

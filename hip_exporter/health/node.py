@@ -23,7 +23,7 @@ from hip_exporter.model.device import CPU_ADDRESS, Identity, Vendor
 from hip_exporter.model.health import Document, Finding
 from hip_exporter.model.holders import Attribution
 from hip_exporter.model.probe import ProbeResult
-from hip_exporter.model.sample import KernelEvent, Sampled
+from hip_exporter.model.sample import MISMATCHED_LIBRARIES, KernelEvent, Sampled
 from hip_exporter.sampling.inventory import Inventory
 
 EVERY_GPU = None
@@ -234,8 +234,12 @@ class Node:
     def judge_readings(self, gpu: Gpu, settings: Settings) -> None:
         """Judge one GPU by what it says and does. Why it has no driver takes a longer memory to know."""
         self._compare_links()
-        is_starting = self._presence(gpu, settings).is_starting
-        presence = Presence(is_gone=self._has_left(gpu.address), is_starting=is_starting)
+        whole = self._presence(gpu, settings)
+        presence = Presence(
+            is_gone=self._has_left(gpu.address),
+            is_starting=whole.is_starting,
+            is_mismatched=whole.is_mismatched,
+        )
         gpu.judge(self._surroundings(gpu, settings, presence))
 
     # What an operator asks
@@ -360,10 +364,12 @@ class Node:
         inventory, grace_seconds = self._inventory, settings.health.driver_grace_seconds
         gone_for = self._grace.seconds_gone(gpu.identity.vendor, inventory, self._time.unix())
         running_for = self._grace.seconds_running(gpu.identity.vendor, inventory, self._time.unix())
+        silence = self._silence(gpu) if inventory.has_answered and gpu.reading is None else None
         return Presence(
             on_bus=inventory.on_bus.get(gpu.address),
             is_gone=self._is_gone(gpu),
-            silence=self._silence(gpu) if inventory.has_answered and gpu.reading is None else None,
+            silence=silence,
+            is_mismatched=MISMATCHED_LIBRARIES in (silence or ""),
             is_in_grace=gone_for is not None and gone_for < grace_seconds,
             is_starting=running_for is not None and running_for < grace_seconds,
             declined=self._declined.get(gpu.address),

@@ -34,7 +34,7 @@ class Meaning(Struct, frozen=True):
     subject: str = ""  # what one cause is called, such as "Xid 119" or "reset_failed"
     ends_on_recovery: bool = False  # a later reset that works ends it, though its class is `reboot`
     ends_with_a_reading: bool = False  # a GPU that gives one has started since
-    counts_as: str | None = None  # the kind of link error that it is, which has a limit
+    counts_as: str | None = None  # the kind of error as which a rule counts it
 
     @property
     def told(self) -> str:
@@ -156,6 +156,7 @@ _OTHERS: dict[KernelEventKind, Meaning] = {
     "api_mismatch": _means("suspect", "a program's driver libraries do not match the kernel module"),
     "declined": _means("informational", "the driver does not support this card"),
     "unknown": _means("suspect", "the driver met an error"),
+    "persistent": replace(_means("suspect", "the driver keeps meeting an error"), counts_as="persistent"),
     "recovered": _means("recovered", "the driver reset the GPU"),
     "started": _means("started", "the driver started anew"),
 }

@@ -103,9 +103,10 @@ _UNPRINTABLE = re.compile(r"\\x0a|[^ -~]")  # /dev/kmsg spells a line break so
 
 # One bad access logs a fault for each wave, and one failure is told in several lines or at each retry. The
 # kernel's rate limit leaves gaps of 5 s in such a run. Each Xid counts, as it does in NVML.
-_EACH_LINE_COUNTS = ("reset", "ring_timeout", "xid", "sxid", "recovered", "started")
+_EACH_LINE_COUNTS = ("reset", "ring_timeout", "xid", "sxid", "persistent", "recovered", "started")
 _ENDS_EVERY_RUN = ("recovered", "started")  # a failure after one of these is a new failure
 _RUN_GAP_SECONDS = 10.0
+_PERSISTENT_SECONDS = 120.0  # ours: several times what a reset takes
 
 
 class DriverMessages:
@@ -114,6 +115,9 @@ class DriverMessages:
     def __init__(self) -> None:
         self._paragraph = ""
         self._runs: dict[tuple[str, str, str | None], float] = {}  # when each last logged
+        self._grave_runs: dict[
+            str, tuple[float, float]
+        ] = {}  # by address, the first line's time and the last's
         self._latest: dict[str | None, KernelEvent] = {}  # by address, and under None the latest of all
         self._hung: KernelEvent | None = None  # the last timeout that blamed a process
         self._amended: dict[int, tuple[KernelEvent, KernelEvent | None]] = {}  # by the id of the first
@@ -127,6 +131,8 @@ class DriverMessages:
             return None
         kind, found = recognised
         address = _address(found) or ("nvidia" if text.startswith(("NVRM", "nvidia")) else "amd")
+        if self._has_persisted(address, kind, text, since_boot_seconds):
+            kind = "persistent"
         if self._continues_run(address, kind, found.get("pasid"), since_boot_seconds):
             if kind != "unknown":
                 self._latest.pop(address, None)  # the lines that follow are not of that event
@@ -178,6 +184,18 @@ class DriverMessages:
         self._hung = None
         is_recent = reset.since_boot_seconds - hung.since_boot_seconds <= 3 * _RUN_GAP_SECONDS
         return replace(reset, process=hung.process, pid=hung.pid) if is_recent else reset
+
+    def _has_persisted(self, address: str, kind: str, text: str, seconds: float) -> bool:
+        """Whether this line ends minutes of grave ones about one GPU, with no recovery among them."""
+        if kind in _ENDS_EVERY_RUN:
+            self._grave_runs.pop(address, None)
+        if kind not in ("unknown", "mes_timeout") or address in DRIVERS or not re.search(_GRAVE_WORDS, text):
+            return False
+        first, last = self._grave_runs.get(address, (seconds, seconds))
+        first = first if seconds - last <= 3 * _RUN_GAP_SECONDS else seconds
+        has_persisted = seconds - first >= _PERSISTENT_SECONDS
+        self._grave_runs[address] = seconds if has_persisted else first, seconds
+        return has_persisted
 
     def _continues_run(self, address: str, kind: str, pasid: str | None, seconds: float) -> bool:
         """An unknown line amid an incident of its GPU, or of any if it names none, is a detail of that."""

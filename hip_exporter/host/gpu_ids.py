@@ -1,10 +1,13 @@
 """The ways in which people and schedulers name a GPU."""
 
+import re
 from collections.abc import Collection
 
 from hip_exporter.errors import UserError
 from hip_exporter.host.pci import parse_address
-from hip_exporter.model.device import Identity
+from hip_exporter.model.device import Identity, Vendor
+
+_DEVICE_FILES: dict[Vendor, str] = {"nvidia": r"/dev/nvidia\d+", "amd": r"/dev/dri/(?:card|renderD)\d+"}
 
 
 def find_gpu(identities: Collection[Identity], text: str) -> Identity:
@@ -17,6 +20,10 @@ def find_gpu(identities: Collection[Identity], text: str) -> Identity:
     if found:
         raise UserError(f"{text!r} names several GPUs: give one of the addresses {addresses}")
     raise UserError(f"no GPU is called {text!r}: give an address, a UUID or an index (here: {addresses})")
+
+
+def device_file_vendor(text: str) -> Vendor | None:
+    return next((vendor for vendor, form in _DEVICE_FILES.items() if re.fullmatch(form, text.strip())), None)
 
 
 def _plain(name: str) -> str:

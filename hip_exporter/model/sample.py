@@ -25,9 +25,11 @@ DriverEventKind = Literal[
     "fatal_error",
 ]
 # NVIDIA's driver logs Xids and SXids, and `init_failed`, `off_bus` and `fatal_error` too.
-# The rest are either driver's. `unknown` is an error that names a GPU and that no table lists.
+# The rest are either driver's. `unknown` is an error that names a GPU and that no table lists, and
+# `persistent` a grave one that has been repeated for minutes.
 KernelEventKind = (
-    DriverEventKind | Literal["xid", "sxid", "api_mismatch", "declined", "unknown", "recovered", "started"]
+    DriverEventKind
+    | Literal["xid", "sxid", "api_mismatch", "declined", "unknown", "persistent", "recovered", "started"]
 )
 # NVML calls a failed link and one with no peer `inactive` alike. `down` is a link that should be up.
 LinkState = Literal["up", "down", "inactive"]

@@ -53,7 +53,7 @@ def is_waiting(reading: Reading, bytes_per_second: float = 0.0) -> bool | None:
         reading.video_busy_ratio,
         bytes_per_second >= _WORKING_BYTES_PER_SECOND,
         power and cap and power > _SPINNING_WATTS + _SPINNING_SHARE_OF_CAP * cap,
-        _is_at_rest(reading),
+        _is_unused(reading),
     )
     if any(signs_of_work):
         return False
@@ -61,8 +61,6 @@ def is_waiting(reading: Reading, bytes_per_second: float = 0.0) -> bool | None:
     return True if sees_memory and ("tensor" in means or (power and cap)) else None
 
 
-def _is_at_rest(reading: Reading) -> bool:
-    """Some idle Radeons read 100% busy. A real spin raises the clock."""
-    return reading.clocks_hertz.get("core", math.inf) < reading.max_clocks_hertz.get("core", 0) / 2 and (
-        reading.processes is not None and not any(one.compute for one in reading.processes)
-    )
+def _is_unused(reading: Reading) -> bool:
+    """Some idle Radeons read 100% busy, and so may a Blackwell after its job was killed."""
+    return reading.processes is not None and not any(one.compute for one in reading.processes)

@@ -81,6 +81,7 @@ def test_a_gpu_that_computes_but_is_sick_in_every_other_way_is_not_accepted(tmp_
         "ras/gpu_vram_bad_pages": retired,
     }
     tree = AmdTree(tmp_path / "sick", [dataclasses.replace(MI300X, files={**MI300X.files, **files})])
+    tree.join_hive()  # outside one, a card has no links that could be down
     tree.gpus[0].set_link_width(2)
     tree.gpus[0].write("hwmon/temp2_input", 105_000)
     run = stage.daemon(tree).run

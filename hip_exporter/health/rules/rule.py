@@ -26,6 +26,7 @@ class Presence(Struct, frozen=True):
     on_bus: BusGpu | None = None
     is_gone: bool | None = False  # None when nobody can see
     silence: str | None = None  # why it gives no readings, once there has been time for one
+    is_mismatched: bool = False  # the host's libraries and its kernel module are of different releases
     is_in_grace: bool = False  # its driver may still be loading
     is_starting: bool = False  # the host or the driver has only just started
     declined: str | None = None  # the driver's words, if it has turned this card down in this boot

@@ -56,6 +56,23 @@ OVERHEATED = RuleEntry(
 
 
 def slowed(seen: Observation) -> Answers:
+    return {**_slowed_core(seen), **_slowed_memory(seen.reading)}
+
+
+def _slowed_memory(reading: Reading) -> Answers:
+    """A memory clock may rest while the cores work, so only a load on the memory itself tells."""
+    clock, top = reading.clocks_hertz.get("memory"), reading.max_clocks_hertz.get("memory")
+    if not clock or not top:
+        return CANNOT_TELL
+    if clock / top >= _CRAWLING_RATIO or reading.clocks_pinned:
+        return {"memory": None}
+    is_loaded = min(reading.memory_busy_ratio or 0, reading.busy_ratio or 0) >= _BUSY_RATIO
+    if not is_loaded or not has_tenant(reading) or reading.throttled.get("power"):
+        return CANNOT_TELL
+    return {"memory": f"The memory clock last read {clock / 1e6:.0f} of {top / 1e6:.0f} MHz under load."}
+
+
+def _slowed_core(seen: Observation) -> Answers:
     reading = seen.reading
     clock, top = reading.clocks_hertz.get("core"), reading.max_clocks_hertz.get("core")
     if not clock or not top:
@@ -71,7 +88,7 @@ SLOWED = RuleEntry(
     "slowed",
     "degraded",
     title="Held far below its clock",
-    starts="A busy GPU is held far below its clock for `health.slowed_for`.",
+    starts="A busy GPU is held far below its core or memory clock for `health.slowed_for`.",
     until="the GPU works at its clock again",
     advice="It holds back every job that uses it. Check the power supplies, cables and cooling.",
     test=slowed,
@@ -131,14 +148,24 @@ def sensors_lost(seen: Observation) -> Answers:
     lost = sorted(seen.card.sensors - answering)
     if lost and (seen.has_failed_fields or not answering):
         answers |= dict.fromkeys(lost, f"These sensors have stopped answering: {', '.join(lost)}.")
+    if answering:
+        answers["all"] = None
+    elif not lost and seen.has_failed_fields and _should_have_sensors(seen):
+        answers["all"] = "None of the GPU's sensors answers."
     return answers
+
+
+def _should_have_sensors(seen: Observation) -> bool:
+    """For a card whose firmware had stopped before we first saw it."""
+    like = (one.card for one in seen.siblings if one.card.identity.model == seen.card.identity.model)
+    return bool(seen.reading.critical_temperatures_celsius) or any(card.sensors for card in like)
 
 
 SENSORS_LOST = RuleEntry(
     "sensors_lost",
     "degraded",
     title="Sensors lost",
-    starts="Temperatures, power or clocks that used to answer have failed for ten sample intervals.",
+    starts="Temperatures, power or clocks that should answer have failed for ten sample intervals.",
     until="the sensors answer",
     advice="The GPU's power firmware may have stopped. See dmesg, and reset the GPU between jobs.",
     test=sensors_lost,
@@ -148,7 +175,7 @@ SENSORS_LOST = RuleEntry(
         "HipGpuSensorsLost",
         "Sensors of {gpu} have stopped answering.",
         runbook="""
-            Sensors that used to answer have stopped, although the driver still lists the GPU. The card's
+            Sensors that should answer have stopped, although the driver still lists the GPU. The card's
             management firmware may have hung. If the card overheated now, nobody would see it.
 
             Look for SMU or GSP errors in `dmesg`, and reset the GPU between jobs.

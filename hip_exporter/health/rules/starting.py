@@ -20,8 +20,8 @@ _NOT_READY = (
 
 def cannot_start(seen: Observation) -> Answers:
     answers: dict[str, str | None] = {}
-    reading, silence = seen.reading, seen.presence and seen.presence.silence
-    if silence and MISMATCHED_LIBRARIES in silence:
+    reading = seen.reading
+    if seen.presence and seen.presence.is_mismatched:
         answers["libraries"] = MISMATCHED_LIBRARIES
     if seen.has_reading and not reading.suspended and not reading.sensors_skipped:
         answers["libraries"] = None

@@ -103,6 +103,38 @@ CORRECTED_ERRORS = RuleEntry(
 )
 
 
+def driver_errors(seen: Observation) -> Answers:
+    """A job that is stuck may keep the probe away that would decide."""
+    if seen.trends.rises[Source("persistent")]:
+        return {"log": "The driver has logged timeouts or grave errors of this GPU for minutes on end."}
+    episode, proved_unix = seen.card.episode("driver_errors"), seen.card.last_proved_unix or 0
+    has_passed = episode is not None and proved_unix > episode.last_seen_unix
+    has_worked = seen.has_reading and seen.work_since("driver_errors") >= _QUIET_WORK_SECONDS
+    return {"log": None} if has_passed or has_worked else {}
+
+
+DRIVER_ERRORS = RuleEntry(
+    "driver_errors",
+    "degraded",
+    title="The driver keeps complaining",
+    starts="The driver logs timeouts or grave errors of one GPU for 2 minutes, and does not recover it.",
+    until="they have stopped for 10 minutes, and a probe has passed or the GPU has worked for an hour",
+    advice="The GPU may be hung. See dmesg, and end a job that is stuck on it, so that a probe can run.",
+    test=driver_errors,
+    alert=Alert(
+        "HipGpuDriverErrors",
+        "The driver keeps logging errors of {gpu}.",
+        runbook="""
+            The driver has logged timeouts or other grave errors of this GPU for minutes on end. It has
+            neither reset the GPU nor given up on it. A job on it is probably stuck.
+
+            1. Run `hip-exporter report ADDRESS`, which shows the messages and the job.
+            2. End the job if it makes no progress. A probe then runs, and fails a GPU that is hung.
+        """,
+    ),
+)
+
+
 def _storms(seen: Observation, rule: str, limits: Mapping[str, _Limit]) -> dict[str, str | None]:
     """An idle GPU makes no errors however sick it is, so only work without them ends a storm."""
     if not seen.has_reading:

@@ -149,10 +149,12 @@ def _read_memory(device: DeviceFolder) -> Reading:
     """The driver's own counts, which are safe to read at any time."""
     size = device.get("mem_info_vram_total", parsers.count)
     used = device.get("mem_info_vram_used", parsers.count)
+    if size is not None and used is not None and used > size:  # the driver's count has gone wrong
+        used = None
     return Reading(
         memory_size_bytes=size,
         memory_used_bytes=used,
-        memory_free_bytes=None if size is None or used is None or used > size else size - used,
+        memory_free_bytes=None if size is None or used is None else size - used,
         gtt_size_bytes=device.get("mem_info_gtt_total", parsers.count),
         gtt_used_bytes=device.get("mem_info_gtt_used", parsers.count),
     )

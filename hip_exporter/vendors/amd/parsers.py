@@ -79,6 +79,8 @@ def top_clock_hertz(data: bytes) -> float | None:
     levels = [level for level in levels if level[1]]  # a line with no number is the present speed
     if len(levels) == 3 and levels[1][3]:
         del levels[1]  # a clock with no fixed steps lists its least, its present and its top speed
+    if len(levels) == 2 and levels[0][2] == levels[1][2]:
+        return None  # some Radeons list their least speed twice while they rest
     return max((int(level[2]) for level in levels), default=0) * 1e6 or None
 
 

@@ -38,7 +38,7 @@ WELL_FORMED = {
             dict(zip(("retired", "pending", "failed"), map(s.count, "RPF"), strict=True)),
         )
     ),
-    parsers.top_clock_hertz: st.integers(500, 9999).map(
+    parsers.top_clock_hertz: st.integers(501, 9999).map(
         lambda n: (f"S: 19Mhz *\n0: {n}Mhz\n1: 500Mhz \n", n * 1e6)
     ),
     parsers.link_level_lanes: st.integers(1, 16).map(lambda n: (f"0: 2.5GT/s, x{n} 81Mhz *\n", {n})),
