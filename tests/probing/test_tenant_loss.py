@@ -1,4 +1,4 @@
-"""The arithmetic by which the probe's benchmark finds what a tenant lost."""
+"""The arithmetic by which the benchmarks find what a tenant lost."""
 
 import itertools
 
@@ -22,3 +22,19 @@ def test_a_loss_is_the_time_by_which_steps_overran(monkeypatch, steps_ms, window
 
     ends = [milliseconds / 1e3 for milliseconds in itertools.accumulate(steps_ms, initial=0)]
     assert delays(ends, windows) == pytest.approx(expected_ms, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("trace", "how", "stalls"),
+    [
+        ([(0.025, 0.003)], {}, 1),
+        ([(0.0, 0.003)], {}, 2),  # the clocks' error puts it in either of two steps
+        ([(0.025, 0.003)], {"on_the_clock": False}, 16),
+        ([(-2.9875, 0.003)], {"opening_seconds": 0.125}, 8),
+    ],
+)
+def test_a_modelled_job_pays_once_for_stalls_that_coincide(monkeypatch, trace, how, stalls):
+    monkeypatch.syspath_prepend(tools.REPOSITORY / "benchmarks")
+    from lockstep import lost_share
+
+    assert lost_share([trace], 16, 0.05, **how) == pytest.approx(stalls * 0.003 / 300)
