@@ -179,7 +179,7 @@ def _plant(request, multiples):
     kinds = [kind for kind in defects.KINDS if RARE in defects.triggers_of(kind, random)]
     checks = list(dict.fromkeys(kind.check for kind in kinds))
     with builds.builders() as pool:
-        bench = Bench(request)
+        bench = Bench(request, ["quick"])
         properties = bench.runtime.properties
         target = (properties.architecture, int(properties.runtime_version.split(".")[0]))
         texts = {check: pool.submit(builds.check_ptx, check, *target) for check in checks}
