@@ -105,6 +105,8 @@ async def _check(
         if await stop.cuts_short(looking):
             raise UserError("interrupted")
         found, _ = looking.result()
+        if not plan.probe_only:
+            await stop.cuts_short(daemon.stand_in_if_away(supervisor))
         settings = survey.settings = daemon.settings_in_force()
         gone = [] if plan.probe_only else daemon.missing_gpus(found)
         chosen = _choose(found, gone, names)
@@ -153,6 +155,8 @@ async def _check(
         message = f"The {'burn-in' if plan.duration_seconds else 'test'} was stopped early."
     if daemon.silence and not plan.probe_only:
         verdicts, message = [*verdicts, "unknown"], f"{message} The daemon does not answer."
+    elif daemon.unread:
+        verdicts, message = [*verdicts, "unknown"], f"{message} The daemon's stored findings cannot be read."
     answering = sum(not survey.silence(identity) for identity in present)
     if not names and answering < (survey.machine.expected or 0):
         shortfall = f"gpus.expected is {settings.gpus.expected}, and only {answering} are found."

@@ -12,15 +12,11 @@ from hip_exporter.cli.exit_codes import HEALTHY
 from hip_exporter.cli.output import local_time, plain, print_json, print_table
 from hip_exporter.cli.report_readings import conditions, counts_above_zero, errors_and_links
 from hip_exporter.config.settings import Settings
-from hip_exporter.control import spool
 from hip_exporter.control.client import NoDaemonError, ask
 from hip_exporter.control.messages import CardReport, FindingReport, Report
 from hip_exporter.daemon.card_report import report_on
-from hip_exporter.errors import UserError
-from hip_exporter.examining.survey import Survey
-from hip_exporter.health.record import NodeRecord
+from hip_exporter.examining.stored import StandIn, read_stored
 from hip_exporter.model.health import Document
-from hip_exporter.state.codec import UnusableStateError, decode_state
 from hip_exporter.supervisor import Supervisor
 
 _TIMEOUT_SECONDS = 5.0
@@ -49,30 +45,19 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 async def _without_daemon(name: str, settings: Settings) -> CardReport:
     """Read the card now, and add what a daemon has stored and what waits for it. Nothing is written."""
-    folder = spool.find_spool(settings.path)
-    try:
-        record = decode_state((folder / "state.json").read_bytes())[0] if folder else NodeRecord()
-        waiting = [spool.read(file) for file in spool.waiting(folder)] if folder else []
-    except (OSError, ValueError, UnusableStateError) as error:
-        raise UserError(
-            f"no daemon is running, and what it has stored in {folder} cannot be read: {error}"
-        ) from None
+    stored = read_stored(settings.path)
     async with Supervisor() as supervisor:
-        survey = Survey(supervisor, settings, record)
-        await survey.take()
-        for probed in waiting:
-            for result in filter(lambda one: one.outcome != "timeout", probed.results):  # it may be hasty
-                survey.node.take_result(probed.identity, result, probed.temperatures_celsius)
-        survey.catch_up()
-        await survey.take()  # a reading counts if it is there twice
-        survey.node.judge(settings)
-        report = report_on(survey.node, name, settings)
+        stand_in = StandIn(supervisor, settings, stored)
+        await stand_in.start()
+        await stand_in.look_again()
+        report = report_on(stand_in.survey.node, name, settings)
+    folder, log_error = stored.folder, stand_in.survey.kernel_log_error
     history = (
         f"Its history is from {folder}." if folder else "No history of it is stored, and no probe was run."
     )
     notes = [f"No daemon was running. {history}", *report.notes]
-    if survey.kernel_log_error:
-        notes.append(f"The kernel log was not read: {survey.kernel_log_error}.")
+    if log_error:
+        notes.append(f"The kernel log was not read: {log_error}.")
     return replace(report, notes=tuple(notes))
 
 

@@ -21,11 +21,13 @@ from hip_exporter.control import spool
 from hip_exporter.control.client import NoAnswerError, NoDaemonError, ask
 from hip_exporter.control.messages import NodeReport, Pauses, Probed, Reply, Request, Status
 from hip_exporter.errors import UserError
+from hip_exporter.examining.stored import StandIn, UnreadStateError, read_stored
 from hip_exporter.health.record import is_same_card
 from hip_exporter.health.verdict import as_configured, findings_on
 from hip_exporter.model.device import Identity
 from hip_exporter.model.health import Document, Finding
 from hip_exporter.model.probe import Skip
+from hip_exporter.supervisor import Supervisor
 
 _ANSWER_SECONDS = 5.0
 _BRIEF_SECONDS = 2.0  # for what can be spooled, or asked again
@@ -45,12 +47,14 @@ class DaemonLink:
     def __init__(self, settings: Settings) -> None:
         self.report: NodeReport | None = None  # the last that it gave
         self.silence: str | None = None  # set while it is there, and does not give its findings
+        self.unread: str | None = None  # set while it is away, and its state cannot be read
         self.pauses: Mapping[str, Skip] = {}  # by address, why it would start no probe
         self._settings = settings
         self._refusals: dict[str, None] = {}
         self._waiting: deque[Probed] = deque()
         self._delivering: asyncio.Task[None] | None = None
         self._spool: Path | None = None  # if anything has been put there
+        self._stand_in: StandIn | None = None
         self._has_told = self._is_out_of_reach = False
 
     async def __aenter__(self) -> "DaemonLink":
@@ -64,9 +68,12 @@ class DaemonLink:
     @property
     def note(self) -> str:
         """Says what has become of the results."""
-        if self.report is None and not (self.silence or self._spool or self._has_told or self._refusals):
+        doubt = self.silence or self.unread
+        if not any((self.report, self._stand_in, doubt, self._spool, self._has_told, self._refusals)):
             return "Tested without a daemon, so nothing is stored."
-        notes = [f"The daemon's findings are not known: {self.silence}."] if self.silence else []
+        notes = [f"The daemon's findings are not known: {doubt}."] if doubt else []
+        if self._stand_in:
+            notes.append(f"The stopped daemon's findings were read from {self._stand_in.stored.folder}.")
         if refusals := list(self._refusals) or (["it could not be reached"] if self._waiting else []):
             notes.append(f"The daemon has not taken every result: {'; '.join(refusals)}.")
         if self._spool:
@@ -82,16 +89,33 @@ class DaemonLink:
         while True:
             try:
                 reply = await self._ask(Status(names_users=False), _ANSWER_SECONDS)
-                self.report, self.silence = reply.report, None
+                self.report, self.silence, self.unread, self._stand_in = reply.report, None, None, None
             except NoDaemonError as error:
                 self.silence = None
                 if error.is_forbidden:
                     self._refusals[str(error)] = None
+                if self._stand_in:
+                    await self._stand_in.look_again()
             except UserError as error:
                 self.silence = str(error)
             if self.silence is None or time.monotonic() > deadline:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def stand_in_if_away(self, supervisor: Supervisor) -> None:
+        """A card that it has failed must not pass because it is restarting. Call this before any probe."""
+        if self.report or self.silence:
+            return
+        try:
+            stored = await asyncio.wait_for(_on_a_thread(read_stored, self._settings.path), _ANSWER_SECONDS)
+        except asyncio.TimeoutError:
+            self.unread = "the disk that holds its state does not answer"
+        except UnreadStateError as error:
+            self.unread = None if error.is_forbidden else str(error)
+        else:
+            if stored.folder:
+                self._stand_in = StandIn(supervisor, self._settings, stored)
+                await self._stand_in.start()
 
     async def ask_for_pauses(self) -> None:
         """With no answer, those last heard of stand: a pause survives a restart."""
@@ -114,6 +138,9 @@ class DaemonLink:
 
     def findings_on(self, identity: Identity, partition: int | None) -> tuple[list[Finding], Document | None]:
         """Give what the daemon holds against this very card, and its evidence."""
+        known = self._stand_in.survey.node.gpus.get(identity.address) if self._stand_in else None
+        if known and is_same_card(known.identity, identity):
+            return findings_on(partition, known.findings, identity), None
         for gpu in self.report.gpus if self.report else ():
             if gpu.gpu == identity.address and is_same_card(gpu.identity, identity):
                 findings = as_configured(
@@ -138,6 +165,8 @@ class DaemonLink:
 
     def hand_over(self, probed: Probed) -> None:
         """It returns at once, and the results arrive in their order."""
+        if self._stand_in:
+            self._stand_in.take(probed)
         if len(self._waiting) < _MOST_WAITING or probed.bears_on_a_fault:
             self._waiting.append(probed)
         elif self.report:

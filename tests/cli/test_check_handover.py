@@ -96,9 +96,28 @@ def test_results_wait_in_the_spool_for_a_daemon_that_is_away_and_count_once(daem
         assert (metrics.findings(GPU), runs(metrics)) == ({"mismatch"}, 2)
     for copy in copies:  # as if the daemon had died between saving its state and removing them
         shutil.copy(copy, daemon.folder / "state")
+    assert daemon.run("check", "--gpu", GPU).stdout.startswith(f"degraded: {GPU} mismatch")
     with running(daemon):
         eventually(lambda: spooled(daemon) == [damaged])
         assert daemon.scrape().findings(GPU) == {"mismatch"}
+
+
+@pytest.mark.endurance
+def test_a_failed_card_does_not_pass_while_its_daemon_is_away(daemon, tree, stage):
+    def check(number):
+        done = daemon.run("check", "--gpu", tree.addresses[number])
+        return done.returncode, done.stdout.partition("\n")[0]
+
+    stage.script("wrong wrong pass")
+    with running(daemon):
+        check(0)
+    assert (check(0), check(1)[0]) == ((1, f"failed: {GPU} wrong_answer se0/cu1"), 0)
+    stage.script("wrong wrong pass")
+    assert [check(1)[0], check(1)[0]] == [1, 1]  # only the spool has this one
+    tree.gpus[0].replace_card()
+    assert check(0) == (0, "ok: 1 of 1 passed the quick level.")
+    (daemon.folder / "state/state.json").write_text("{")
+    assert check(0)[0] == 2
 
 
 def test_with_no_spool_a_result_waits_in_check_for_the_daemon_to_return(tmp_path, tree, stage):

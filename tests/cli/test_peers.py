@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from hip_exporter.probing.lock import try_lock
 from rigs.amd_cards import MI300X
 from rigs.amd_tree import AmdTree
@@ -77,6 +79,7 @@ def test_a_failing_pair_is_repeated_with_its_seed_and_the_daemon_never_hears_of_
         assert [(gpu["verdict"], gpu["findings"]) for gpu in gpus] == [("ok", [])] * 2
 
 
+@pytest.mark.endurance
 def test_a_probe_that_cannot_be_killed_fails_its_pair_and_spares_both_gpus_more(tmp_path, stage):
     tree = AmdTree(tmp_path / "three", [MI300X] * 3)
     stage.script("pass pass pass hang")

@@ -26,7 +26,7 @@ def test_status_exits_0_1_and_2(tree, stage):
         daemon.wait_for(lambda now: now.verdict(first) == "failed")
         faulty = daemon.run("status")
     absent = daemon.run("status")
-    assert (healthy.returncode, healthy.stdout.splitlines()[0]) == (0, "ok: 1 ok")
+    assert (healthy.returncode, healthy.stdout.splitlines()[0]) == (0, "ok: 1 ok, 1 never probed")
     assert (faulty.returncode, faulty.stdout.splitlines()[0]) == (1, f"failed: {first} wrong_answer se0/cu1")
     assert "expected 0x1, got 0x3" in faulty.stdout
     assert absent.returncode == 2
@@ -120,11 +120,14 @@ def test_while_one_amd_gpu_is_paused_no_other_is_probed(tree, stage):
 
 def test_clear_releases_a_latch_keeps_the_evidence_and_probes_again(tree, stage):
     gpu = tree.addresses[0]
-    stage.script("wrong wrong pass")
+    stage.script("wrong wrong gated")
     with stage.daemon(tree, f"--gpus.exclude={tree.addresses[1]}") as daemon:
         daemon.wait_for(lambda now: now.verdict(gpu) == "failed")
-        assert daemon.run("clear", gpu.upper()[5:]).stdout == f"Cleared wrong_answer on {gpu}.\n"
-        assert daemon.wait_for(lambda now: now.value("hip_check_success")).verdict(gpu) == "ok"
+        told = daemon.run("clear", gpu.upper()[5:]).stdout
+        assert told.startswith(f"Cleared wrong_answer on {gpu}. It returns when the GPU passes a quick probe")
+        assert (daemon.run("status").returncode, daemon.scrape().findings(gpu)) == (2, {"awaiting_proof"})
+        stage.open_gate()
+        daemon.wait_for(lambda now: now.value("hip_check_success") and now.verdict(gpu) == "ok")
         (report,) = daemon.status()["gpus"]
     assert len(report["evidence"]) == 1
     assert report["ended_findings"][-1]["ended_unix"] > report["ended_findings"][-1]["started_unix"]

@@ -1,0 +1,71 @@
+"""What a daemon that is away would say, by its state file and the results that wait beside it."""
+
+import contextlib
+import itertools
+from pathlib import Path
+
+from msgspec import Struct
+
+from hip_exporter.config.settings import PathSettings, Settings
+from hip_exporter.control import spool
+from hip_exporter.control.messages import Probed
+from hip_exporter.errors import UserError
+from hip_exporter.examining.survey import Survey
+from hip_exporter.health.record import NodeRecord
+from hip_exporter.probing.outcome import timed_out_beside_tenant
+from hip_exporter.state.codec import UnusableStateError, decode_state
+from hip_exporter.supervisor import Supervisor
+
+
+class Stored(Struct, frozen=True):
+    """With no folder, no daemon has run here."""
+
+    folder: Path | None = None
+    record: NodeRecord = NodeRecord()
+    waiting: tuple[Probed, ...] = ()
+
+
+class UnreadStateError(UserError):
+    def __init__(self, why: object) -> None:
+        super().__init__(f"no daemon is running, and what it has stored cannot be read: {why}")
+        self.is_forbidden = isinstance(why, PermissionError)
+
+
+def read_stored(paths: PathSettings) -> Stored:
+    """The spool goes first, since a daemon that returns saves a result before it removes its file."""
+    try:
+        if (folder := spool.find_spool(paths)) is None:
+            return Stored()
+        waiting = []
+        for file in spool.waiting(folder):
+            with contextlib.suppress(OSError, ValueError):  # the daemon passes over such a file too
+                waiting.append(spool.read(file))
+        return Stored(folder, decode_state((folder / "state.json").read_bytes())[0], tuple(waiting))
+    except (OSError, ValueError, UnusableStateError) as error:
+        raise UnreadStateError(error) from None
+
+
+class StandIn:
+    """Judges the GPUs as a daemon that started now would. Nothing is written."""
+
+    def __init__(self, supervisor: Supervisor, settings: Settings, stored: Stored) -> None:
+        self.survey, self.stored = Survey(supervisor, settings, stored.record), stored
+
+    async def start(self) -> None:
+        await self.survey.take()
+        for probed in self.stored.waiting:
+            self.take(probed)
+        self.survey.catch_up()
+
+    def take(self, probed: Probed) -> None:
+        node = self.survey.node
+        is_hasty = probed.timeout_seconds < self.survey.settings.probe.timeout_seconds
+        for result in itertools.filterfalse(node.has_taken, probed.results):
+            if not (is_hasty and (result.outcome == "timeout" or timed_out_beside_tenant(result))):
+                node.take_result(probed.identity, result, probed.temperatures_celsius)
+
+    async def look_again(self) -> None:
+        """A cause that must last counts if it is there at this look too."""
+        await self.survey.take()
+        self.survey.read_kernel_log()
+        self.survey.node.judge(self.survey.settings)
