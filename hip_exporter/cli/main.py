@@ -20,7 +20,10 @@ from hip_exporter import __version__
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL
 from hip_exporter.errors import UserError
 
-_MANUAL = "The manual begins at README.md, and docs/commands.md describes each command."
+_MANUAL = (
+    "The manual begins at README.md, and docs/commands.md describes each command. "
+    "The deb and the rpm put both under /opt/hip-exporter."
+)
 
 # name: its module, and what it does
 _COMMANDS = {

@@ -175,6 +175,10 @@ def test_only_serves_help_lists_every_setting(node):
     assert "--probe.steady-for" not in node("check", "--help").stdout
 
 
+def test_help_points_to_the_manual(node):
+    assert "docs/commands.md" in node("--help").stdout
+
+
 def test_with_its_sampler_killed_check_still_sees_a_tenant_that_has_come(node, tree, stage):
     stage.script("gated")
     tree.gpus[0].repartition("DPX")
