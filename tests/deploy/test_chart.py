@@ -47,7 +47,8 @@ def test_lints(profile):
 def test_names_this_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["appVersion"] == hip_exporter.__version__
-    assert f":{hip_exporter.__version__}-" in (DEPLOY / "kubernetes/examples/checked-job.yaml").read_text()
+    for job in ("acceptance-job.yaml", "checked-job.yaml"):
+        assert f":{hip_exporter.__version__}-" in (DEPLOY / "kubernetes/examples" / job).read_text()
 
 
 def test_plain_manifests_are_what_the_chart_renders(tmp_path, monkeypatch):

@@ -55,7 +55,8 @@ def probe(act):
     if act in ("wrong", "all-alike") and request["level"]:
         mismatch = {"expected": "0x1", "actual": "0x3", "unit": "se0/cu1"}
         status = "wrong_answer" if act == "wrong" else "inconclusive"
-        send("CheckResult", name="integer", status=status, mismatches=[mismatch], bad_units=["se0/cu1"])
+        units = ["se0/cu1"] if act == "wrong" else ["se0/cu0", "se0/cu1"]
+        send("CheckResult", name="integer", status=status, mismatches=[mismatch], bad_units=units)
     else:
         rates = {"fp32": 0.7e12 if act == "slow" else 1e12} if request["level"] != "quick" else {}
         send("CheckResult", name="integer", status="pass", duration_seconds=1e-4, operations_per_second=rates)
