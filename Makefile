@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
+ARCHES ?= x86_64 aarch64
 # Many tests wait for a daemon, so two cores keep several busy. The slow tiers mostly compile.
 test: JOBS ?= 5
 test-all: JOBS ?= 3
@@ -12,7 +14,7 @@ ifneq ($(wildcard /proc/driver/nvidia),)
 RUN_EXTRAS := $(RUN_EXTRAS),nvidia
 endif
 
-.PHONY: run test test-all test-cluster lint rigs docs bench hardware-report
+.PHONY: run test test-all test-cluster lint rigs docs dist bench hardware-report
 
 run: $(VENV)/.run
 	@exec $(BIN)/hip-exporter $(ARGS)
@@ -53,6 +55,10 @@ hardware-report: $(VENV)/.run $(VENV)/.test
 
 docs: $(VENV)/.dev
 	$(BIN)/python -m generate
+
+# It needs micromamba, dpkg-deb and rpmbuild. See docs/install.md.
+dist:
+	deploy/package/build.sh "$(DIST)" $(ARCHES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -21,7 +21,7 @@ _PAGE = """\
 <!-- Made by `make docs` from hip_exporter/config/settings.py. -->
 
 Each key is also a flag, with hyphens in place of underscores: `web.listen_address` is `--web.listen-address`.
-[Configuration](configuration.md) says how to write values, and which file is read.
+[Installing](install.md#settings) says how to write values, and which file is read.
 
 | Key | Default | Meaning |
 |---|---|---|"""

@@ -1,5 +1,6 @@
 """Pods and jobs through the running daemon, and what they mean for probes."""
 
+import itertools
 import json
 
 import pytest
@@ -102,3 +103,26 @@ def test_nvml_is_asked_about_each_process_only_while_holders_share_a_gpu(tmp_pat
         gpu.set_processes({10: 1 << 30, 11: 1 << 30})
         daemon.wait_for(lambda now: shares(now) == {"10": 0.5, "11": 0.25})
         assert "ProcessUtilization" in gpu.take_calls()
+
+
+def test_a_working_job_that_nvml_keeps_missing_has_no_share_and_a_sleeping_one_has_0(tmp_path, nvml):
+    """Jobs that take 60% and 20% in step with NVML's looks are listed as one job that takes 80%."""
+    gpu, stat, ticks = nvml.gpus[0], nvml.procfs.root / "11/stat", itertools.count()
+    for pid in (10, 11):
+        nvml.procfs.add_process(pid, slurm_cgroup(pid))
+    gpu.set(UtilizationRates="80 0")
+    gpu.set_processes({10: 1 << 30, 11: 1 << 30})
+    gpu.set_process_use({10: 80})
+
+    def shares(metrics):
+        return metrics.by("job_id", "hip_gpu_slurm_job_busy_ratio")
+
+    def work():
+        (tmp_path / "stat").write_text(f"11 (job) S 1 11 11 0 -1 0 0 0 0 0 {next(ticks)} 0 0 0\n")
+        (tmp_path / "stat").replace(stat)
+        return True
+
+    work()
+    with Daemon(tmp_path, *nvml.flags, *FAST, "--probe.when=never", env=nvml.env) as daemon:
+        daemon.wait_for(lambda now: shares(now) == {"10": 0.8, "11": 0})
+        daemon.wait_for(lambda now: work() and shares(now) == {"10": 0.8})

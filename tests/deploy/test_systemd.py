@@ -1,5 +1,6 @@
 """The unit under a real systemd, installed by the recipe in its page."""
 
+import re
 import sysconfig
 
 import pytest
@@ -29,7 +30,8 @@ def machine(tmp_path_factory):
 def host(tmp_path_factory, machine):
     binds = f"--bind={machine.folder}:{guest_gpus.MOUNT}", f"--bind-ro={rocm.HIP_6_3.libraries}:/opt/rocm/lib"
     with systemd.boot(tmp_path_factory.mktemp("systemd"), *binds) as host:
-        host.shell("cd /clone\n" + manual.blocks("systemd.md")[0])
+        lines = (manual.block("install.md", words) for words in ("venv /opt", "sysusers"))
+        host.shell("cd /clone\n" + "".join(lines))
         assert host.show("ActiveState") == "active"
         host.wait_for(lambda metrics: metrics.select("hip_exporter_build_info"))
         yield host
@@ -116,6 +118,13 @@ def test_slurms_recipe_works_beside_the_unit(host):
     assert host.shell("env -i /opt/hip-exporter/slurm/health-check").stderr == ""
 
 
+def test_finds_its_folders_though_systemd_239_names_none():
+    """A newer systemd sets these variables itself, so a boot would not show their absence."""
+    lines = " ".join(re.findall(r"(?m)^Environment=(.*)", UNIT.read_text())).split()
+    folders = {"STATE": "%S", "CACHE": "%C", "RUNTIME": "%t"}
+    assert {f"{name}_DIRECTORY={under}/hip-exporter" for name, under in folders.items()} <= set(lines)
+
+
 def test_stops_cleanly(host):
     restart(host, NO_GPU)
     host.wait_for(lambda metrics: metrics.value("hip_gpu_up", gpu="cpu") == 1)
@@ -134,7 +143,7 @@ def test_exposure_is_at_most_2_5():
     run([tools.require_program("systemd-analyze"), "security", "--offline=true", "--threshold=25", UNIT])
 
 
-def test_a_systemd_older_than_249_knows_every_line(tmp_path):
+def test_systemd_247_knows_every_line_but_one(tmp_path):
     old = tools.RIGS / "systemd-247"
     if not (old / ".specs").exists():
         pytest.skip("systemd 247 was not fetched by `make rigs`")

@@ -26,8 +26,8 @@ def children(pid):
     return [int(child) for child in found.stdout.split()]
 
 
-def run(command, check=True, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=280, **options)
+def run(command, check=True, timeout=280, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options)
     assert not check or done.returncode == 0, f"{command}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
     return done
 

@@ -48,8 +48,8 @@ class Host:
     def journal(self):
         return self.shell("journalctl --unit=hip-exporter --output=cat --lines=100").stdout
 
-    def wait_for(self, condition):
-        return self.sandbox.wait_for_metrics(condition, self.journal)
+    def wait_for(self, condition, timeout=90):
+        return self.sandbox.wait_for_metrics(condition, self.journal, timeout=timeout)
 
 
 @contextlib.contextmanager

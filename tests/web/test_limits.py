@@ -140,5 +140,5 @@ def test_with_no_descriptors_left_the_daemon_answers_and_never_spins(tmp_path):
 
 
 def test_the_manual_states_the_limits():
-    manual = (REPOSITORY / "docs/http.md").read_text()
+    manual = (REPOSITORY / "docs/install.md").read_text()
     assert [limit for limit in loop.LIMITS.values() if "| {} | {:g} s |".format(*limit) not in manual] == []
