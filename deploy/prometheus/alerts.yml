@@ -147,7 +147,7 @@ groups:
         labels:
           severity: '{{ $labels.severity }}'
         annotations:
-          summary: '{{ if $labels.drill }}DRILL: {{ end }}GPU {{ $labels.gpu }} on {{ $labels.instance }} has taken so much bad memory out of use that few spares are left.'
+          summary: '{{ if $labels.drill }}DRILL: {{ end }}GPU {{ $labels.gpu }} on {{ $labels.instance }} has memory that is worn out, or can no longer be repaired.'
           runbook_url: docs/runbook.md#hipgpuwornmemory
           serial: '{{ with printf "gpu:hip_serial:info{instance=%q, gpu=%q}" $labels.instance $labels.gpu | query }}{{ . | first | label "serial" }}{{ end }}'
 

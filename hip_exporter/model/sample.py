@@ -71,6 +71,8 @@ class Reliability(Struct, frozen=True):
     ecc_expected: bool = False  # a data-centre card, which is shipped with ECC on
     # corrected, uncorrected: over the card's life, where it keeps such counts. They may be minutes old.
     lifetime_errors: Mapping[str, int] = {}
+    is_sram_worn: bool | None = None  # by the maker's own threshold for a return
+    is_record_corrupt: bool | None = None  # the InfoROM, in which the card notes its bad memory
     events_are_shared: bool = False  # `events` counts for a whole XGMI hive, so it blames no one card
 
     @property

@@ -1,7 +1,10 @@
 """Situations from public bug reports, through the real daemon. Each has a sound GPU beside the sick one."""
 
 import itertools
+import os
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +14,7 @@ from rigs.amd_tree import AmdTree, write_files
 from rigs.daemon import Daemon
 from rigs.fake_nvml import FakeNvml
 from rigs.procfs import FakeProcfs
+from rigs.staged import Stage
 
 pytestmark = pytest.mark.endurance
 
@@ -53,9 +57,9 @@ class Host(Daemon):
         return self.wait_for(lambda metrics: metrics.verdict(gpu.address) == verdict, 20)
 
 
-def nvidia(folder, *flags, env=None):
+def nvidia(folder, *flags):
     nvml = FakeNvml(folder, 2)
-    return Host(folder, nvml.procfs, *nvml.flags, *flags, env=nvml.env | (env or {})), *nvml.gpus
+    return Host(folder, nvml.procfs, *nvml.flags, *flags, env=nvml.env), *nvml.gpus
 
 
 def amd(folder, card):
@@ -155,7 +159,9 @@ def test_a_radeons_top_clock_is_not_the_one_that_it_lists_at_rest(tmp_path):
     host, gpu, other = amd(tmp_path, RADEON)
     gpu.write("pp_dpm_sclk", "0: 500Mhz *\n1: 500Mhz")
     with host:
-        assert host.after_samples(2).verdict(gpu.address) == "ok"
+        resting = host.after_samples(2)
+        assert resting.verdict(gpu.address) == "ok"
+        assert resting.value("hip_gpu_clock_max_hertz", gpu=gpu.address, domain="core") is None
         gpu.write("pp_dpm_sclk", "0: 500Mhz\n1: 2371Mhz *")
         work(gpu, freq1_input=2371 * 10**6)
         tops = host.after_samples().by("gpu", "hip_gpu_clock_max_hertz", domain="core")
@@ -231,3 +237,134 @@ def test_a_flood_of_harmless_assertions_is_no_finding(tmp_path):
         host.comes_to(gpu, "ok")
         host.kernel_says(*[f"NVRM: nvAssertFailedNoLog: {assertion}"] * 500, seconds_apart=2)
         assert host.after_samples().verdict(gpu.address) == "ok"
+
+
+@pytest.mark.parametrize("answers", [{"ValidateInforom": "!14"}, {"SramEccErrorStatus": 1}], ids=str)
+def test_a_card_that_its_maker_would_take_back_is_degraded(tmp_path, answers):
+    host, sick, sound = nvidia(tmp_path)
+    sick.set(**answers)
+    sound.set(ValidateInforom=fake_nvml.UNKNOWN_ERROR, SramEccErrorStatus=0)
+    with host:
+        metrics = host.after_samples()
+    assert (metrics.findings(sick.address), metrics.verdict(sound.address)) == ({"worn_memory"}, "ok")
+
+
+def test_a_cool_card_that_is_held_down_for_heat_is_slowed(tmp_path):
+    host, sick, idle = nvidia(tmp_path)
+    for gpu in (sick, idle):
+        gpu.set(ClockInfo_1=139, CurrentClocksThrottleReasons=0x20)
+    sick.set(UtilizationRates="99 5")
+    with host:
+        metrics = host.comes_to(sick, "degraded")
+    assert (metrics.findings(sick.address), metrics.verdict(idle.address)) == ({"slowed"}, "ok")
+
+
+def test_a_card_is_not_blamed_for_a_fabric_or_a_sensor_that_it_does_not_have(tmp_path):
+    host, gh200, t4 = nvidia(tmp_path, "--health.link-for=1s")
+    gh200.set(Name="NVIDIA GH200 480GB", C2cModeInfoV=1)
+    gh200.set_fabric(state=0, mask=0, summary=0)
+    gh200.set_nvlinks(*[0] * 18)
+    t4.set(Name="Tesla T4")
+    t4.set_fields({82: 0})
+    with host:
+        metrics = host.after_samples(8)
+    assert {metrics.verdict(gpu.address) for gpu in (gh200, t4)} == {"ok"}
+    assert set(metrics.by("sensor", "hip_gpu_temperature_celsius", gpu=t4.address)) == {"core"}
+
+
+def test_a_container_that_has_lost_its_device_files_blames_no_gpu(tmp_path):
+    source, libraries = Path(fake_nvml.__file__).with_name("fake_cuda.c"), tmp_path / "lib"
+    libraries.mkdir()
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", libraries / "libcuda.so.1", source], check=True)
+    host, gpu, _ = nvidia(tmp_path, "--probe.when=idle", "--probe.idle-for=0", "--probe.interval=1s")
+    host.env |= {"FAKE_cuInit": "100", "FAKE_JOURNAL": os.devnull}
+    host.env["LD_LIBRARY_PATH"] += f":{libraries}"
+    with host:
+        host.wait_for(lambda m: (m.value("hip_runtime_errors_total", gpu=gpu.address) or 0) >= 3)
+        assert host.after_samples().verdict(gpu.address) == "ok"
+
+
+def test_a_prolog_fails_on_upgraded_libraries_though_nothing_can_say_which_gpu_it_names(tmp_path):
+    host, gpu, _ = nvidia(tmp_path)
+    named = ("check", f"--gpu=/dev/nvidia{gpu.minor}")
+    assert host.run(*named).returncode == host.run("check", "--gpu=/dev/nvidia9").returncode == 2
+    (gpu.folder.parent / "Init").write_text(fake_nvml.VERSION_MISMATCH)
+    done = host.run(*named)
+    assert (done.returncode, "cannot_start" in done.stdout) == (1, True)
+    (gpu.folder.parent / "Init").write_text(fake_nvml.NO_PERMISSION)
+    assert host.run(*named).returncode == 2
+
+
+def test_a_card_that_reads_as_all_ones_fails_a_prolog_with_no_log_and_no_daemon(tmp_path):
+    host, sick, sound = nvidia(tmp_path)
+    sick.set(every=fake_nvml.UNKNOWN_ERROR)
+    write_files(sick.device, {"config": b"\xff" * 64})
+    exits = [host.run("check", f"--gpu=/dev/nvidia{gpu.minor}").returncode for gpu in (sick, sound)]
+    assert exits == [1, 2]  # there is no CUDA to test the sound one with
+
+
+@pytest.mark.parametrize("is_before_start", [True, False])
+def test_a_card_that_could_not_wake_is_failed_whenever_the_daemon_started(tmp_path, is_before_start):
+    def fail():
+        sick.write("power/runtime_status", "error")
+        refuse_sensors(sick)
+        host.kernel_says(f"amdgpu {sick.address}: amdgpu: amdgpu_device_ip_resume failed (-5).")
+
+    host, sick, sound = amd(tmp_path, MI300X)
+    if is_before_start:
+        fail()
+    with host:
+        host.comes_to(sound, "ok")
+        if not is_before_start:
+            fail()
+        assert host.comes_to(sick, "failed").verdict(sound.address) == "ok"
+
+
+def test_a_card_whose_heat_shut_the_node_down_between_two_samples_is_failed_after_the_boot(tmp_path):
+    host, sick, sound = amd(tmp_path, RADEON)
+    host.flags.append("--sample.interval=60s")
+    with host:
+        host.comes_to(sick, "ok")
+        host.kernel_says(
+            f"amdgpu {sick.address}: amdgpu: ERROR: System is going to shutdown due to GPU SW CTF!"
+        )
+    host.boot()
+    with host:
+        host.comes_to(sick, "failed")
+        host.comes_to(sound, "ok")
+
+
+def test_a_gpu_on_its_way_to_a_guest_raises_no_finding(tmp_path):
+    host, kept, lent = nvidia(tmp_path)
+    vfio = (lent.device / "driver").resolve().with_name("vfio-pci")
+    vfio.mkdir()
+    with host:
+        host.comes_to(lent, "ok")
+        (lent.device / "driver_override").write_text("vfio-pci\n")
+        (lent.device / "driver").unlink()
+        host.after_samples(12)
+        (lent.device / "driver").symlink_to(vfio)
+        metrics = host.after_samples(2)
+    assert (metrics.verdict(kept.address), metrics.verdict(lent.address)) == ("ok", None)
+    assert host.logs("finding") == []
+
+
+def test_a_job_that_traps_is_followed_by_a_probe_and_one_that_ends_well_is_not(tmp_path):
+    def probes(metrics):
+        return metrics.value("hip_probe_runs_total", gpu=gpu.address)
+
+    none_is_due = ("--probe.interval=1h", "--probe.standard-interval=0")
+    host, gpu, _ = nvidia(tmp_path, "--probe.when=idle", "--probe.idle-for=0", *none_is_due)
+    host.command = tuple(map(str, Stage(tmp_path).command))
+    with host:
+        host.wait_for(probes)
+        for xids, count in (((), 1), ((43,), 2)):
+            gpu.set_processes({500: GIB})
+            host.after_samples(2)
+            for code in xids:
+                gpu.raise_xid(code)
+            gpu.set_processes()
+            host.wait_for(lambda metrics, count=count: probes(metrics) == count)
+            metrics = host.after_samples()
+            assert probes(metrics) == count
+    assert (metrics.verdict(gpu.address), host.logs("finding")) == ("ok", [])

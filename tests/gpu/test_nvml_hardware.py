@@ -232,7 +232,7 @@ def test_a_tenants_trap_is_counted_and_followed_by_a_probe_and_the_gpu_stays_ok(
         return sum(one.value for one in metrics.select("hip_probe_runs_total", gpu=address))
 
     none_is_due = ("--probe.interval=1h", "--probe.standard-interval=0")
-    with real_daemon(tmp_path, "--probe.idle-for=0", *none_is_due) as daemon:
+    with real_daemon(tmp_path, "--probe.when=idle", "--probe.idle-for=0", *none_is_due) as daemon:
         before = daemon.wait_for(lambda metrics: metrics.value("hip_probe_runs_total", gpu=address))
         assert not any(before.by("code", "hip_gpu_xid_errors_total", gpu=address).values())
         with tenant():

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from hip_exporter.host.driver_messages import DriverMessages
 from hip_exporter.model.sample import Process
-from rigs.engine import SLOTS, A, B, Bench, reads
+from rigs.engine import SLOTS, A, B, Bench, links, reads
 
 AMD, XID = f"amdgpu {A}: amdgpu: ", f"NVRM: Xid (PCI:{A[:-2]}): "
 BUSY = reads(processes=(Process(7),))
@@ -104,6 +104,7 @@ REPORTS = {
         None,
         "failed",
     ),
+    "the memory system is stuck": ([XID + "175, no answer"], "pass", None, "failed"),
     "a reset fails": ([BEGIN, AMD + "GPU reset(1) failed"], "pass", None, "failed"),
     "a reset fails, and the next one works": (
         [BEGIN, AMD + "GPU reset(1) failed", BEGIN, AMD + "GPU reset(2) succeeded!"],
@@ -150,3 +151,46 @@ def test_a_reset_that_never_ends_fails_a_gpu_that_its_job_still_holds(cycles, ve
     bench = log(proved_node("amd").read(BUSY), BEGIN, AMD + "SMU: response:0xFFFFFFFF for index:41")
     refusing = reads(temperatures_celsius={}, clocks_hertz={}, power_watts=None, processes=BUSY.processes)
     assert bench.read(replace(refusing, is_being_reset=True), cycles).verdict() == verdict
+
+
+def test_resets_that_the_log_puts_down_to_one_program_do_not_condemn_the_card():
+    def rules_after(*programs):
+        bench = proved_node("amd")
+        for pid, program in enumerate(programs, 900):
+            blame = f"{AMD} Process {program} pid {pid} thread cs0 pid {pid}"
+            hang = AMD + "ring gfx_0.0.0 timeout, signaled seq=1, emitted seq=3"
+            log(bench, hang, blame, BEGIN, AMD + "GPU reset(1) succeeded!").cycle(10)
+        return bench.rules()
+
+    assert rules_after("render", "render", "render") == []
+    assert "recurring" in rules_after("render", "train", "serve")
+
+
+@pytest.mark.parametrize(("state", "rules"), [("down", ["link_down"]), ("up", [])])
+def test_clear_after_a_reset_does_not_hide_a_link_that_is_still_dead(state, rules):
+    bench = log(proved_node("nvidia").read(reads(links=links("up", state)), 30), XID + "119, Timeout")
+    bench.node.gpus[A].clear()
+    assert bench.cycle(2).prove().rules() == rules
+
+
+@pytest.mark.parametrize(
+    ("line", "seconds_apart", "rules"),
+    [
+        (AMD + "Queue preemption time out", 4, ["driver_errors"]),
+        (AMD + "MES failed to respond to msg=REMOVE_QUEUE", 4, ["driver_errors"]),
+        (AMD + "Queue preemption time out", 60, []),
+        (AMD + "No more SDMA queue to allocate", 4, []),
+        ("amdgpu: qcm fence wait loop timeout expired", 4, []),
+    ],
+)
+def test_grave_errors_of_one_gpu_that_go_on_degrade_it_until_they_stop_and_it_passes(
+    line, seconds_apart, rules
+):
+    bench, messages = proved_node("amd"), DriverMessages()
+    for _ in range(40):
+        if event := messages.event(line.encode(), bench.cycle(1, seconds_apart).clock.now, 3):
+            bench.node.take_kernel_event(event)
+    assert (bench.cycle().rules(), bench.rules(B)) == (rules, [])
+    bench.restart()
+    assert bench.cycle(2).rules() == rules
+    assert bench.probe("pass").cycle().rules() == []

@@ -127,6 +127,12 @@ STRUCT(RepairStatus, unsigned, 1, 3) STRUCT(MemoryInfo_v2, u64, 1, 5) STRUCT(C2c
 CALL(MemoryErrorCounter, (Device device, int kind, int span, int block, u64 *out), *out = next(&at),
      "MemoryErrorCounter_%d_%d_%d", kind, span, block)
 
+CALL(SramEccErrorStatus, (Device device, unsigned *out), out[24] = next(&at), "SramEccErrorStatus")
+int nvmlDeviceValidateInforom(Device device) {
+  char text[SIZE];
+  return ask(device, text, "ValidateInforom");
+}
+
 typedef struct { unsigned pid; u64 bytes; unsigned gpu_instance, compute_instance; } Process;
 
 static int list_processes(char *at, unsigned *count, Process *out) {

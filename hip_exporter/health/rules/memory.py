@@ -133,6 +133,12 @@ def worn_memory(seen: Observation) -> Answers:
         answers["rows"] = holds_if(
             rows >= _MOST_REMAPPED_ROWS, f"The GPU has replaced {rows} rows of memory."
         )
+    if (is_worn := reliability.is_sram_worn) is not None:
+        answers["sram"] = holds_if(is_worn, "Uncorrectable errors in SRAM have passed NVIDIA's limit.")
+    if (is_corrupt := reliability.is_record_corrupt) is not None:
+        answers["inforom"] = holds_if(
+            is_corrupt, "The InfoROM, which lists the card's bad memory, is corrupt."
+        )
     return answers
 
 
@@ -140,17 +146,20 @@ WORN_MEMORY = RuleEntry(
     "worn_memory",
     "degraded",
     title="Memory worn out",
-    starts="The card has retired too many pages, or replaced too many rows.",
+    starts="The card has retired too many pages, or replaced too many rows. Or NVIDIA's driver says that "
+    "its SRAM is past the limit for errors, or that its InfoROM is corrupt.",
     until="the card is replaced",
-    advice="Its memory keeps failing. Return the card.",
+    advice="Its memory cannot be relied on. Return the card.",
     test=worn_memory,
     alert=Alert(
         "HipGpuWornMemory",
-        "{gpu} has taken so much bad memory out of use that few spares are left.",
+        "{gpu} has memory that is worn out, or can no longer be repaired.",
         runbook="""
             The card has retired so many pages, or remapped so many rows, that it may be unable to repair
             its next memory fault. `hip_gpu_bad_pages` and `hip_gpu_remapped_rows` give the counts. A reset
             does not lower them, so plan to replace the card.
+
+            Do the same if `hip-exporter status` names SRAM or the InfoROM. `nvidia-smi -q` shows both.
         """,
     ),
 )

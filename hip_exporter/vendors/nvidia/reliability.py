@@ -1,5 +1,8 @@
 """ECC counts since the driver loaded, memory repair, and what the driver asks an operator to do."""
 
+import ctypes
+from typing import Any
+
 import pynvml
 
 from hip_exporter.model.device import Identity
@@ -59,7 +62,26 @@ def read_reliability(gpu: Queries, identity: Identity) -> Reliability:
         recovery_action=action or _implied_action(gpu),
         ecc_expected=_is_shipped_with_ecc(gpu, identity),
         lifetime_errors=_lifetime_errors(gpu),
+        is_sram_worn=gpu.ask(
+            "sram", "nvmlDeviceGetSramEccErrorStatus", _is_sram_worn, keep_seconds=_LIFETIME_SECONDS
+        ),
+        is_record_corrupt=gpu.ask("inforom", "nvmlDeviceValidateInforom", _is_corrupt, keep_seconds=CONSTANT),
     )
+
+
+def _is_sram_worn(handle: Any) -> bool:
+    status = pynvml.c_nvmlEccSramErrorStatus_v1_t()
+    pynvml.nvmlDeviceGetSramEccErrorStatus(handle, ctypes.byref(status))
+    return bool(status.bThresholdExceeded)
+
+
+def _is_corrupt(handle: Any) -> bool | None:
+    """It reads the card's flash, so a refusal is not tried again."""
+    try:
+        pynvml.nvmlDeviceValidateInforom(handle)
+    except pynvml.NVMLError as error:
+        return True if error.value == pynvml.NVML_ERROR_CORRUPTED_INFOROM else None
+    return False
 
 
 def _implied_action(gpu: Queries) -> RecoveryAction | None:
