@@ -83,7 +83,9 @@ def test_a_fleet_is_set_up_and_a_failed_gpu_returns_to_service(operator, gpus):
     }
     assert "uncorrectable_error" in (operator.folder / "report.txt").read_text()
     # The others judge the GPU, which has failed, and which this image cannot probe.
-    assert {line.split()[1] for line, one in done.items() if one.returncode} <= {"status", "check", "retest"}
+    assert {line.split()[1] for line, one in done.items() if one.returncode} == {"status", "retest"}
+    assert is_tainted(operator.cluster)
+    operator.types(f"{in_pod}hip-exporter clear {bad.address}")
     eventually(lambda: not is_tainted(operator.cluster), 120)
     assert "uncorrectable_error" not in operator.types(in_pod + "hip-exporter status", check=False).stdout
     operator.types(in_pod + "hip-exporter drill 0 stop")
