@@ -2,6 +2,9 @@
 
 tree = AmdTree(folder, [MI300X] * 8)     # pass tree.root as --path.sysfs
 tree.gpus[3].write("hwmon/temp2_input", 101_000)
+
+The least that makes a card is a folder bus/pci/devices/ADDRESS with `vendor`, `class` and
+`mem_info_vram_total`, and its link `driver` if there is a bus/pci/drivers. With no KFD it counts as busy.
 """
 
 import ctypes

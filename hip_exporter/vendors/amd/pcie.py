@@ -1,4 +1,7 @@
-"""The link between a card and its slot. Reading it wakes the bridges above a suspended card."""
+"""The link between a card and its slot. Reading it wakes the bridges above a suspended card.
+
+`pcie_bw` is never read, because it sleeps for a second.
+"""
 
 import os
 

@@ -1,4 +1,7 @@
-"""The XGMI links between the cards of a hive."""
+"""The XGMI links between the cards of a hive.
+
+Their errors are the ECC block `xgmi_wafl`. `xgmi_error` is never read, because reading clears it.
+"""
 
 import contextlib
 import re

@@ -1,4 +1,8 @@
-"""Compiled code, kept between probes. Whatever goes wrong here costs only a recompile."""
+"""Compiled code, kept between probes. Whatever goes wrong here costs only a recompile.
+
+An entry is trusted only if it is a regular file that this user owns and no other can write, and its SHA-256
+matches. The vendors' own caches are off, so nothing is written to the home folder.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,8 @@
-"""Turns a HIP or CUDA device's attributes into Properties."""
+"""Turns a HIP or CUDA device's attributes into Properties.
+
+The nominal bandwidth is an H100's rated peak, but an eighth of a GDDR6 Radeon's, and half of an MI300's
+unless its firmware gives one. On RDNA a multiprocessor is a workgroup processor, with two compute units.
+"""
 
 from ctypes import c_int
 from typing import Literal
