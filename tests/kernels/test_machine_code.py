@@ -134,9 +134,6 @@ def test_hiprtc(release, target, tmp_path):
     vector_registers = dict(re.findall(r"\.symbol: +(\w+)\.kd\n(?:.*\n)*? +\.vgpr_count: +(\d+)", notes))
     # So few that a vote's block finds room beside a tenant's waves.
     assert max(int(vector_registers[f"unit_{name}_vote"]) for name in VOTED) <= 128
-    if target == "gfx1151":
-        # A sweep limits its own threads. A unit full of any other kernel must fit the save area too.
-        assert max(int(count) for name, count in vector_registers.items() if "unit_" not in name) <= 48
     assert not re.search("scratch_(load|store)", "".join(kernels.values()))
     assert not re.search("uses_dynamic_stack: +true|hidden_(hostcall|printf|heap)", notes)
     assert set(re.findall(r"wavefront_size: +(\d+)", notes)) == {"64" if "gfx9" in target else "32"}

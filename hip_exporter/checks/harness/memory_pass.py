@@ -102,7 +102,7 @@ def _queue(trial: Trial, each: Pass, plants: Sequence[Word], report: int) -> tup
 def blocks_for(trial: Trial, region: Region) -> int:
     """Many short blocks keep the memory busy to the end of a launch. Few are cheaper for a small region."""
     tiles, units = region.size_bytes // TILE_BYTES, trial.workspace.units
-    return min(tiles, max(4 * units, min(tiles // 8, 256 * units)))
+    return trial.workspace.safe_blocks(min(tiles, max(4 * units, min(tiles // 8, 256 * units))), THREADS)
 
 
 def plant_word(trial: Trial, region: Region, pattern: Pattern, access: MemoryKernels) -> Word:

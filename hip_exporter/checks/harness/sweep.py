@@ -18,9 +18,6 @@ _RELAUNCH_BLOCKS_PER_UNIT = 4
 _ROOM_BYTES = SCRATCH_BYTES // 2  # the rest of the scratch buffer is the checks' own
 _IDS_BYTES = 16
 _TICKS_BYTES = 8
-# A preempted queue's registers go to a save area, and one that overflows hangs the GPU. Before November 2025,
-# ROCm and Linux sized gfx1151's for two thirds of them: this many threads a unit, at 256 registers each.
-_MOST_THREADS_PER_UNIT = {"gfx1151": 512}
 _POISONED_ID = int.from_bytes(POISON * 8, "little")
 
 
@@ -62,7 +59,7 @@ class Sweep:
         self.ticks: dict[str, list[int]] = {}  # how long each unit's blocks took, in the last launch
         self.kernel_seconds = 0.0  # of the last launch
         self._units = trial.workspace.units
-        self._most_threads = _MOST_THREADS_PER_UNIT.get(trial.workspace.properties.architecture)
+        self._safe_blocks = trial.workspace.safe_blocks
         self._layout = layout_of(trial.workspace.properties)
         self._record_bytes = _IDS_BYTES + 8 * job.threads
         # The cpu device deals blocks to its cores in turn, and runs one at a time on each.
@@ -115,10 +112,8 @@ class Sweep:
     def _blocks_for(self, blocks_per_unit: int) -> int:
         room_bytes = _ROOM_BYTES - self.input_bytes
         areas = (SCRATCH_BYTES - _ROOM_BYTES) // max(self.job.area_bytes, 1)
-        if self._most_threads:
-            blocks_per_unit = min(blocks_per_unit, self._most_threads // self.job.threads)
         # A lone block that was wrong would look like every unit agreeing.
-        wanted = max(blocks_per_unit * self._units, 2)
+        wanted = max(self._safe_blocks(blocks_per_unit * self._units, self.job.threads), 2)
         return min(wanted, room_bytes // (self._record_bytes + _TICKS_BYTES), areas)
 
     def _units_of(self, words: memoryview) -> list[str | None]:

@@ -10,6 +10,9 @@ from hip_exporter.vendors.runtime import HostBuffer, Runtime
 MIB = 1 << 20
 SCRATCH_BYTES = 16 * MIB
 CONTROL_BYTES = 128 << 10
+# A preempted queue's registers go to a save area, and one that overflows hangs the GPU. Before November 2025,
+# ROCm and Linux sized gfx1151's for two thirds of them: this many threads a unit, at 256 registers each.
+_MOST_THREADS_PER_UNIT = {"gfx1151": 512}
 
 
 class Workspace:
@@ -24,6 +27,11 @@ class Workspace:
         self.scratch = runtime.allocate(SCRATCH_BYTES)
         self.control = runtime.allocate(CONTROL_BYTES)
         self._staging = runtime.allocate_host(3 * MIB)
+
+    def safe_blocks(self, blocks: int, threads: int) -> int:
+        """Give as many of these blocks as one launch may have, whatever registers its kernel takes."""
+        most_threads = _MOST_THREADS_PER_UNIT.get(self.properties.architecture)
+        return min(blocks, self.units * (most_threads // threads)) if most_threads else blocks
 
     def staging(self, size_bytes: int) -> HostBuffer:
         """Lend pinned memory, which is the caller's until the next call."""
