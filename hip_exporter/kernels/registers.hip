@@ -22,18 +22,18 @@ INLINE void pin_register(u32& value, u32& sum, int number) {
 }
 
 // Each round replaces every value by 5 * value + increment, so their sum takes a step that one register can follow.
-INLINE u64 registers_receipt(Work work) {
-  const Ramp ramp(work.seed);
-  const u32 increment = ramp.step;
-  u32 values[LIVE_REGISTERS], expected_sum = 0, wrong_bits = 0, start = ramp.at(threadIdx.x);
+// With a flat ramp, every register holds the one word, which that step leaves as it is.
+INLINE void registers_hold(Receipt& receipt, Ramp ramp, u32 rounds) {
+  const u32 increment = ramp.step ? ramp.step : 0 - 4 * ramp.key, stride = ramp.step ? THREADS * ramp.step + 1 : 0;
+  u32 values[LIVE_REGISTERS], expected_sum = 0, start = ramp.at(threadIdx.x);
 #pragma unroll
   for (int i = 0; i < LIVE_REGISTERS; i++) {
-    values[i] = start += THREADS * ramp.step + 1;
+    values[i] = start += stride;
     expected_sum = opaque(expected_sum + start);
     pin_register(values[i], start, i);
   }
 #pragma unroll 1
-  for (u32 round = 0; round < work.rounds; round++) {
+  for (u32 round = 0; round < rounds; round++) {
     u32 sum = 0;
 #pragma unroll
     for (int i = 0; i < LIVE_REGISTERS; i++) {
@@ -41,9 +41,20 @@ INLINE u64 registers_receipt(Work work) {
       values[i] += opaque((values[i] << 2) + increment);
       pin_register(values[i], sum, i);
     }
-    wrong_bits |= sum ^ expected_sum;
+    receipt.compare(sum, expected_sum);
     expected_sum = 5 * expected_sum + LIVE_REGISTERS * increment;
   }
-  return ((u64)wrong_bits << 32) | expected_sum;
+}
+
+INLINE u64 registers_receipt(Work work) {
+  Ramp ramp(work.seed);
+  Receipt receipt;
+  // The first pass has all of the job's own rounds, and each later one a flat ramp.
+#pragma unroll 1
+  for (u32 done = 0, rounds = work.rounds; done < ramp_rounds(work); done += rounds, rounds = 1) {
+    ramp.begin(done, work);
+    registers_hold(receipt, ramp, rounds);
+  }
+  return receipt.result();
 }
 UNIT_KERNEL(unit_registers, registers_receipt)

@@ -21,6 +21,11 @@ FAULTS = {
     "vote": ("exchange", "ballot_w32(aye)", "ballot_w32(aye != (STRUCK && lane == 3))"),
     "scatter": ("exchange", "far[in_far] = ", "far[in_far ^ (STRUCK && threadIdx.x == 9)] = "),
     "last register": ("registers", "sum += values[i];", "sum += values[i] |= (STRUCK && i == 231) << 31;"),
+    "register that holds 1.0": (
+        "registers",
+        "values[i] = start += stride;",
+        "start += stride; values[i] = start ^ (STRUCK && i == 7 && start == 0x3F800000);",
+    ),
     "last shared word": (
         "shared_memory",
         "  for (u32 i = reader; i < size_bytes / 4; i += THREADS) receipt.compare(~",
@@ -94,7 +99,7 @@ def test_the_blocks_areas_never_outgrow_the_scratch_buffer():
     assert launched[0] < max(launched) == OWN_SCRATCH_BYTES // 8192
 
 
-@pytest.mark.parametrize("check", ["registers", "matrix", "fp32"])
+@pytest.mark.parametrize("check", ["registers", "matrix", "fp32", "atomics", "cache", "memory"])
 def test_gfx1151_never_holds_more_registers_than_old_drivers_can_save(check):
     runtime, launched = posing_as_gpu(architecture="gfx1151", multiprocessors=20), []
     # No block answers, so each sweep widens.
