@@ -17,7 +17,7 @@ struct MatrixScales {
     typedef Fragment<u32, a_words> A;                                             \
     typedef Fragment<u32, b_words> B;                                             \
     typedef SumsType Sums;                                                        \
-    INLINE Sums multiply_add(A a, B b, Sums c, MatrixScales scales = {}) {        \
+    INLINE Sums multiply_add(A a, B b, Sums c, MatrixScales scales = {0, 0}) {    \
       __VA_ARGS__;                                                                \
       return c;                                                                   \
     }                                                                             \

@@ -28,13 +28,22 @@ struct OperandStream {
 };
 
 // A random word becomes `(word & keep) + add`. The low word of a 64-bit element becomes `(word & ~low_drop) + low_add`.
+// These have constructors because NVRTC can leave undefined a member that a braced list omits.
 struct alignas(8) MatrixBand {
   u32 keep, add, low_drop, low_add;
+
+  MatrixBand() = default;
+  __device__ __forceinline__ MatrixBand(u32 keep, u32 add, u32 low_drop = 0, u32 low_add = 0)
+      : keep(keep), add(add), low_drop(low_drop), low_add(low_add) {}
 };
 
 struct MatrixBands {
   MatrixBand a, b, c;
   u32 a_gaps, b_gaps;  // a bit for each lane whose share is all zeros
+
+  MatrixBands() = default;
+  __device__ __forceinline__ MatrixBands(MatrixBand a, MatrixBand b, MatrixBand c, u32 a_gaps = 0, u32 b_gaps = 0)
+      : a(a), b(b), c(c), a_gaps(a_gaps), b_gaps(b_gaps) {}
 };
 
 INLINE int matrix_least(int a, int b) { return a < b ? a : b; }
