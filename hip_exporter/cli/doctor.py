@@ -49,6 +49,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 async def _examine_devices(settings: Settings) -> list[Step]:
     async with Supervisor() as supervisor, DaemonLink(settings) as daemon:
         await daemon.refresh()
+        await daemon.ask_for_pauses()
         survey = Survey(supervisor, daemon.settings_in_force())
         try:
             identities = await survey.take()
@@ -84,6 +85,8 @@ async def _examine(survey: Survey, identity: Identity, daemon: DaemonLink) -> li
         cure = "Give a container the host's PID namespace and /sys, or set probe.when to always."
         steps.append(Step("tenants", "warning", f"The GPU's processes cannot be seen. {cure}", gpu))
 
+    if paused := daemon.pause_of(gpu):
+        return [*steps, Step("probe", "skipped", paused.message, gpu)]
     request = make_request(survey.settings, identity, identity.partitions[0], None)
     opened = await Probe(survey.supervisor, request).result()
     if opened.skip and opened.skip.reason == "no_permission":

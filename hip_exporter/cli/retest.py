@@ -33,12 +33,13 @@ class RetestReport(Struct, frozen=True):
 
 def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
     parser.add_argument("gpu", metavar="ID", help=GPU_ID)
+    parser.add_argument("--force", action="store_true", help="test it even though a process is using it")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     plan = ask(settings.path, Retest(arguments.gpu), _TIMEOUT_SECONDS).retest
     assert plan
-    report = _retest(plan, settings)
+    report = _retest(plan, settings, force=arguments.force)
     if arguments.json:
         print_json(report)
     else:
@@ -51,13 +52,13 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     return FAULT if "failed" in verdicts else COULD_NOT_TELL if "unknown" in verdicts else HEALTHY
 
 
-def _retest(plan: RetestPlan, settings: Settings) -> RetestReport:
+def _retest(plan: RetestPlan, settings: Settings, *, force: bool) -> RetestReport:
     if any(finding.rule == "missing" for finding in plan.findings):
         return RetestReport(plan.gpu, "failed", "It cannot be probed, since it has gone.", (), plan.findings)
     attempts = msgspec.convert(plan.attempts, list[Attempt]) or [Attempt("quick")]
     with Progress() as progress:
         progress.say(f"Running {' and '.join(attempt.in_words for attempt in attempts)} on {plan.gpu}.")
-        targets, daemon = asyncio.run(prove(settings, plan.gpu, attempts, progress.show))
+        targets, daemon = asyncio.run(prove(settings, plan.gpu, attempts, progress.show, force=force))
     gpu = next((one for one in daemon.report.gpus if one.gpu == plan.gpu), None) if daemon.report else None
     if gpu is None or daemon.silence:
         raise UserError(f"the daemon has not said what became of {plan.gpu}. {daemon.note}")

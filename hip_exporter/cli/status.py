@@ -84,6 +84,8 @@ def _notes(report: NodeReport) -> Iterator[str]:
         for note in dict.fromkeys(_notes_on(gpu)):
             shared.setdefault(note, []).append(gpu.gpu)
     yield from (f"{_name_gpus(gpus, report)}: {note}" for note, gpus in shared.items())
+    if report.is_reading_state:
+        yield "The daemon is still waiting for the disk to give it the stored faults: see path.state."
     if report.probe_when == "never":
         yield "The daemon's probes are turned off, so only `hip-exporter check` tests these GPUs."
     if report.kernel_log_records_lost:

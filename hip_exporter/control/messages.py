@@ -101,6 +101,7 @@ class NodeReport(Struct, frozen=True):
     host: str = ""
     probe_when: str = "idle"
     kernel_log_records_lost: int = 0
+    is_reading_state: bool = False  # so there may be faults that it does not know yet
 
 
 class RetestPlan(Struct, frozen=True):

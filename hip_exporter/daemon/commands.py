@@ -107,7 +107,7 @@ class Commands:
         if len(addresses) > len(request.gpus):
             notes.append("NVIDIA GPUs pause together.")
         if any(
-            monitor.has_paused_neighbour(gpu) and not gpu.paused_until_unix
+            self._node.has_paused_neighbour(gpu) and not gpu.paused_until_unix
             for gpu in self._node.gpus.values()
         ):
             notes.append("The other AMD GPUs are sampled meanwhile, but not probed.")
@@ -192,4 +192,5 @@ class Commands:
             host=host_name(),
             probe_when=snapshot.probe_when,
             kernel_log_records_lost=snapshot.kernel_log_records_lost,
+            is_reading_state=self._node.unread_state is None,
         )

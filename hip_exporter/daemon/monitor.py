@@ -15,7 +15,6 @@ from hip_exporter.daemon.debouncer import Debouncer
 from hip_exporter.daemon.driver_events import DriverEvents
 from hip_exporter.daemon.holders import Holders
 from hip_exporter.daemon.prober import Prober, ProberContext
-from hip_exporter.health.gpu import Gpu
 from hip_exporter.health.node import EVERY_GPU, Node
 from hip_exporter.health.record import NodeRecord
 from hip_exporter.health.samples import FRESH_FOR_INTERVALS
@@ -60,7 +59,7 @@ class Monitor:
             sample=lambda gpu: self.machine.look(gpu.identity.vendor, gpu.address),
             attribute=lambda: self.holders.refresh(self.settings, self.samples()),
             is_allocated=self.holders.is_allocated,
-            has_paused_neighbour=self.has_paused_neighbour,
+            has_paused_neighbour=self.node.has_paused_neighbour,
             on_change=self.changed,
         )
         self._errors = ErrorLog()
@@ -115,12 +114,6 @@ class Monitor:
     def samples(self) -> list[Sample]:
         """One for each GPU, with its last known identity if it gave nothing."""
         return [Sample(gpu.identity, gpu.reading) for gpu in self.node.gpus.values()]
-
-    def has_paused_neighbour(self, gpu: Gpu) -> bool:
-        """ROCm opens the device file of every AMD GPU, whichever one it is asked to use."""
-        if gpu.identity.vendor != "amd" or not self.node.paused_until_unix:
-            return False
-        return any(one.paused_until_unix and one.identity.vendor == "amd" for one in self.node.gpus.values())
 
     def changed(self) -> None:
         if self._is_running:

@@ -73,7 +73,7 @@ class OnRequest:
         return False
 
     def objection(self, address: str) -> Skip | None:
-        return self._daemon.pauses.get(address)
+        return self._daemon.pause_of(address)
 
     def may_stay_beside_tenant(self, _: ProbeRequest, /) -> bool:
         return self._force

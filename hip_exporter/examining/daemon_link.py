@@ -10,7 +10,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,9 +19,11 @@ from msgspec.structs import replace
 from hip_exporter.config.settings import Settings
 from hip_exporter.control import spool
 from hip_exporter.control.client import NoAnswerError, NoDaemonError, ask
-from hip_exporter.control.messages import NodeReport, Pauses, Probed, Reply, Request, Status
+from hip_exporter.control.messages import GpuReport, NodeReport, Pauses, Probed, Reply, Request, Status
 from hip_exporter.errors import UserError
-from hip_exporter.examining.stored import StandIn, UnreadStateError, read_stored
+from hip_exporter.examining.stored import StandIn, UnreadStateError, read_pauses, read_stored
+from hip_exporter.health.gpu import Gpu
+from hip_exporter.health.node import EVERY_GPU
 from hip_exporter.health.record import is_same_card
 from hip_exporter.health.verdict import as_configured, findings_on
 from hip_exporter.model.device import Identity
@@ -48,8 +50,8 @@ class DaemonLink:
         self.report: NodeReport | None = None  # the last that it gave
         self.silence: str | None = None  # set while it is there, and does not give its findings
         self.unread: str | None = None  # set while it is away, and its state cannot be read
-        self.pauses: Mapping[str, Skip] = {}  # by address, why it would start no probe
         self._settings = settings
+        self._pauses: Mapping[str | None, Skip] | None = None  # until it, or its state, has told of them
         self._refusals: dict[str, None] = {}
         self._waiting: deque[Probed] = deque()
         self._delivering: asyncio.Task[None] | None = None
@@ -90,6 +92,8 @@ class DaemonLink:
             try:
                 reply = await self._ask(Status(names_users=False), _ANSWER_SECONDS)
                 self.report, self.silence, self.unread, self._stand_in = reply.report, None, None, None
+                if reply.report and reply.report.is_reading_state:
+                    self.silence = "it is still waiting for the disk to give it the stored faults"
             except NoDaemonError as error:
                 self.silence = None
                 if error.is_forbidden:
@@ -118,22 +122,39 @@ class DaemonLink:
                 await self._stand_in.start()
 
     async def ask_for_pauses(self) -> None:
-        """With no answer, those last heard of stand: a pause survives a restart."""
+        """With no answer, those last heard of stand, or else those stored: a pause survives a restart."""
         with contextlib.suppress(UserError):
-            self.pauses = (
-                await self._ask(Pauses(), _BRIEF_SECONDS if self.silence else _ANSWER_SECONDS)
-            ).pauses
+            reply = await self._ask(Pauses(), _BRIEF_SECONDS if self.silence else _ANSWER_SECONDS)
+            self._pauses = dict(reply.pauses.items())
+        if self._pauses is None:
+            stored = {}
+            with contextlib.suppress(UnreadStateError, asyncio.TimeoutError):
+                stored = await asyncio.wait_for(
+                    _on_a_thread(read_pauses, self._settings.path), _BRIEF_SECONDS
+                )
+            self._pauses = stored if self._pauses is None else self._pauses
+
+    def pause_of(self, address: str) -> Skip | None:
+        """Why no probe may open this GPU, as of the last `ask_for_pauses`."""
+        pauses = self._pauses or {}
+        return pauses.get(address) or pauses.get(EVERY_GPU)
 
     def missing_gpus(self, found: Sequence[Identity]) -> list[Identity]:
         """Only the daemon remembers that they were ever there."""
         known = {*(identity.address for identity in found), *self._settings.gpus.exclude}
+        gpus: Iterable[Gpu | GpuReport] = self.report.gpus if self.report else ()
+        if self._stand_in:
+            gpus = self._stand_in.survey.node.gpus.values()
         return [
             gpu.identity
-            for gpu in (self.report.gpus if self.report else ())
-            if gpu.gpu not in known and any(finding.rule == "missing" for finding in gpu.findings)
+            for gpu in gpus
+            if gpu.identity.address not in known and any(one.rule == "missing" for one in gpu.findings)
         ]
 
     def node_findings(self) -> list[Finding]:
+        """A stand-in has our own `gpus.expected`, so it speaks only of a shortfall that was stored."""
+        if self._stand_in and self._stand_in.stored.record.short_since_unix is not None:
+            return list(self._stand_in.survey.node.findings)
         return as_configured(self.report.findings if self.report else (), self._settings.health)
 
     def findings_on(self, identity: Identity, partition: int | None) -> tuple[list[Finding], Document | None]:

@@ -44,7 +44,12 @@ class Stop(asyncio.Event):
 
 
 async def prove(
-    settings: Settings, name: str, attempts: Sequence[Attempt], on_stage: OnStage = lambda *_: None
+    settings: Settings,
+    name: str,
+    attempts: Sequence[Attempt],
+    on_stage: OnStage = lambda *_: None,
+    *,
+    force: bool = False,
 ) -> tuple[list[TargetReport], DaemonLink]:
     """Run these probes on each partition of one GPU, whatever the daemon holds against it, until one fails.
 
@@ -56,7 +61,7 @@ async def prove(
         survey = Survey(supervisor, settings)
         found, _ = await asyncio.gather(survey.take(), daemon.refresh())
         survey.settings = daemon.settings_in_force()
-        examination = Examination(survey, find_gpu(found, name), Plan(), daemon, on_stage)
+        examination = Examination(survey, find_gpu(found, name), Plan(force=force), daemon, on_stage)
         await stop.cuts_short(examination.run(attempts))
         await daemon.flush(is_stopping=stop.is_set())
         await stop.cuts_short(daemon.refresh())

@@ -2,18 +2,27 @@
 
 import contextlib
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
+from hip_exporter.clock import Clock
 from hip_exporter.config.settings import PathSettings, Settings
 from hip_exporter.control import spool
 from hip_exporter.control.messages import Probed
 from hip_exporter.errors import UserError
 from hip_exporter.examining.survey import Survey
+from hip_exporter.health.journal import SilentJournal
+from hip_exporter.health.node import EVERY_GPU, Node
 from hip_exporter.health.record import NodeRecord
+from hip_exporter.host.kernel_log import boot_id
+from hip_exporter.model.probe import Skip
+from hip_exporter.probing.lock import is_locked
 from hip_exporter.probing.outcome import timed_out_beside_tenant
+from hip_exporter.probing.schedule import pause
 from hip_exporter.state.codec import UnusableStateError, decode_state
+from hip_exporter.state.store import Store
 from hip_exporter.supervisor import Supervisor
 
 
@@ -23,6 +32,8 @@ class Stored(Struct, frozen=True):
     folder: Path | None = None
     record: NodeRecord = NodeRecord()
     waiting: tuple[Probed, ...] = ()
+    set_aside: tuple[NodeRecord, ...] = ()  # by another release
+    unread: Mapping[str, str] = {}  # why each of the other files that were set aside cannot be read
 
 
 class UnreadStateError(UserError):
@@ -40,9 +51,24 @@ def read_stored(paths: PathSettings) -> Stored:
         for file in spool.waiting(folder):
             with contextlib.suppress(OSError, ValueError):  # the daemon passes over such a file too
                 waiting.append(spool.read(file))
-        return Stored(folder, decode_state((folder / "state.json").read_bytes())[0], tuple(waiting))
+        store = Store(folder)
+        set_aside = tuple(store.read_set_aside())
+        record, _ = decode_state(store.path.read_bytes())
+        return Stored(folder, record, tuple(waiting), set_aside, store.set_aside)
     except (OSError, ValueError, UnusableStateError) as error:
         raise UnreadStateError(error) from None
+
+
+def read_pauses(paths: PathSettings) -> dict[str | None, Skip]:
+    """Give the pauses that a daemon has stored, and that still last. None stands for every GPU."""
+    node = Node(read_stored(paths).record, boot_id(paths.procfs), Clock(), SilentJournal())
+    node.follow_time()
+    pauses: dict[str | None, Skip | None] = {
+        address: pause(own=bool(gpu.paused_until_unix), neighbours=node.has_paused_neighbour(gpu))
+        for address, gpu in node.gpus.items()
+    }
+    pauses[EVERY_GPU] = pause(own=EVERY_GPU in node.paused_until_unix, neighbours=False)
+    return {name: skip for name, skip in pauses.items() if skip}
 
 
 class StandIn:
@@ -52,7 +78,16 @@ class StandIn:
         self.survey, self.stored = Survey(supervisor, settings, stored.record), stored
 
     async def start(self) -> None:
+        node = self.survey.node
+        node.unread_state = self.stored.unread
+        for record in self.stored.set_aside:
+            node.absorb(record)
         await self.survey.take()
+        for gpu in node.gpus.values():
+            if gpu.card.episode("stuck_probe") and not is_locked(
+                self.survey.settings.path.sysfs, gpu.address
+            ):
+                gpu.note_stuck_probe(is_stuck=False)
         for probed in self.stored.waiting:
             self.take(probed)
         self.survey.catch_up()

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from hip_exporter.config.durations import format_duration
 from hip_exporter.config.settings import HealthSettings
-from hip_exporter.health.record import Card, Cure, Episode, Moment
+from hip_exporter.health.record import Card, Cure, Episode, Moment, lesser_cures
 
 _WORDS: dict[Cure, str] = {
     "gone": "when {until}",
@@ -17,11 +17,6 @@ _WORDS: dict[Cure, str] = {
     "time": "after {hold} with no more of it",
     "pass": "when a probe passes that is as hard as the one that failed",
     "person": "when a person has seen to the card and runs `hip-exporter clear`, or replaces it",
-}
-_INCLUDES: dict[Cure, set[Cure]] = {
-    "recovery": {"reset"},
-    "reboot": {"reading", "reset", "recovery"},
-    "person": {"reading", "reset", "recovery", "reboot"},
 }
 
 
@@ -67,7 +62,7 @@ def cured_at(card: Card, episode: Episode, subject: str, signs: Signs) -> Moment
 def in_words(cures: Iterable[Cure], until: str, settings: HealthSettings) -> str:
     """Say what ends a finding whose causes have these cures, to follow "It ends"."""
     needed = dict.fromkeys(cures)
-    included = {lesser for cure in needed for lesser in _INCLUDES.get(cure, ())}
+    included = lesser_cures(needed)
     hold = format_duration(settings.mismatch_hold_seconds)
     return ", and ".join(
         _WORDS[cure].format(until=until, hold=hold) for cure in needed if cure not in included

@@ -16,7 +16,7 @@ from hip_exporter.health.drill import Drill
 from hip_exporter.health.evidence import at_address, evidence_of, gather_evidence
 from hip_exporter.health.journal import Journal, tell_changes
 from hip_exporter.health.ports import excused, with_ports
-from hip_exporter.health.record import Card, DriverRun, Moment, Slot, merged, with_known_ids
+from hip_exporter.health.record import Card, DriverRun, Moment, Slot, merged
 from hip_exporter.health.refusals import Refusals
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.rules.jobs import about_one_program
@@ -143,7 +143,7 @@ class Gpu:
         """Take in what the card says of itself. The caller has made sure that it is this card."""
         self._is_withheld = False
         if identity != self.identity:
-            self.card = replace(self.card, identity=with_known_ids(identity, self.identity))
+            self.card = self.card.with_identity(identity, self._time.now())
             self._match_targets()
 
     def adopt(self, card: Card) -> None:
@@ -160,8 +160,8 @@ class Gpu:
         now = self._time.now()
         for episode in replaced.episodes:
             if episode.has_failed or episode.finding.rule == life.AWAITING_PROOF:
-                owed = replace(episode, proofs=())
-                self.card = life.owing_proof(self.card, owed, now, now, self._time.unix())
+                owed, unix = replace(episode, proofs=()), self._time.unix()
+                self.card = life.owing_proof(self.card, owed, now, now, unix, told=life.REPLACED)
 
     def doubt_card(self) -> None:
         """Set the record aside, since the power has been off and another card may be here now."""

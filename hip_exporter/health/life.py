@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from hip_exporter.health.cures import Signs, cured_at
-from hip_exporter.health.record import Card, Cause, Episode, Moment, Proof, hardest, joined
+from hip_exporter.health.record import Card, Cause, Episode, Moment, Proof, hardest, joined, owed_by_all
 from hip_exporter.health.rules import RULES, standing
 from hip_exporter.model.probe import ProbeResult
 from hip_exporter.probing.repeats import Attempt, attempt_of
 
 AWAITING_PROOF = standing.AWAITING_PROOF.name
+REPLACED = "It replaces a card that had failed by {rule}, and has passed no probe yet."
+_CURED = "It had failed by {rule}, and has passed no probe since its cure."
 _MOST_SENTENCES = 4
 
 
@@ -79,13 +81,10 @@ def _cured(card: Card, episode: Episode, at: Moment, now: Moment, now_unix: floa
     return owing_proof(card, episode, at if is_reboot else now, now, unix)
 
 
-def owing_proof(card: Card, cured: Episode, at: Moment, now: Moment, unix: float) -> Card:
+def owing_proof(card: Card, cured: Episode, at: Moment, now: Moment, unix: float, told: str = _CURED) -> Card:
     """Keep a GPU out of service until it passes what failed, or a quick probe of each of its partitions."""
     rules = list(cured.causes) if cured.finding.rule == AWAITING_PROOF else [cured.finding.rule]
-    causes = {
-        rule: Cause(f"It had failed by {rule}, and has passed no probe since its cure.", "pass", at)
-        for rule in rules
-    }
+    causes = {rule: Cause(told.format(rule=rule), "pass", at) for rule in rules}
     proofs = cured.proofs or [Proof(Attempt("quick"), at, one.index) for one in card.identity.partitions]
     episode = new_episode(AWAITING_PROOF, causes, unix)
     episode = replace(
@@ -103,14 +102,15 @@ def after_pass(card: Card, passed: ProbeResult, began: Moment, now: Moment) -> C
 
     def is_given(proof: Proof) -> bool:
         return (
-            _is_owed_by(passed.partition, proof, card)
+            proof.partition == passed.partition
             and began.is_after(proof.since, now)
             and attempt_of(passed).is_as_hard_as(proof.attempt)
             and proof.check not in left_out
         )
 
     for episode in _ended_by_a_pass(card):
-        card = card.with_episode(replace(episode, proofs=tuple(p for p in episode.proofs if not is_given(p))))
+        owed = _owed_now(episode, card, now)
+        card = card.with_episode(replace(episode, proofs=tuple(one for one in owed if not is_given(one))))
     return card
 
 
@@ -133,8 +133,8 @@ def proofs_owed(card: Card, partitions: Collection[int | None], rules: Collectio
     owed = (
         replace(proof, partition=None, since=Moment())
         for episode in _ended_by_a_pass(card)
-        for proof in episode.proofs
-        if episode.finding.rule in rules and any(_is_owed_by(one, proof, card) for one in partitions)
+        for proof in _owed_now(episode, card, Moment())
+        if episode.finding.rule in rules and proof.partition in partitions
     )
     return [proof.attempt for proof in hardest(owed, Moment())]
 
@@ -143,8 +143,8 @@ def _ended_by_a_pass(card: Card) -> list[Episode]:
     return [one for one in card.episodes if any(cause.cure == "pass" for cause in one.causes.values())]
 
 
-def _is_owed_by(partition: int | None, proof: Proof, card: Card) -> bool:
-    """Once the card has been divided anew, any partition may take the place of one that has gone."""
-    return proof.partition == partition or all(
-        one.index != proof.partition for one in card.identity.partitions
-    )
+def _owed_now(episode: Episode, card: Card, now: Moment) -> tuple[Proof, ...]:
+    """A late result may be of a partition that has gone. Each of the present ones takes its place."""
+    present = {one.index for one in card.identity.partitions}
+    is_stale = any(proof.partition not in present for proof in episode.proofs)
+    return owed_by_all(episode.proofs, card, now) if is_stale else episode.proofs

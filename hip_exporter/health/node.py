@@ -260,6 +260,12 @@ class Node:
         }
         self._apply_pauses()
 
+    def has_paused_neighbour(self, gpu: Gpu) -> bool:
+        """ROCm opens the device file of every AMD GPU, whichever one it is asked to use."""
+        if gpu.identity.vendor != "amd" or not self.paused_until_unix:
+            return False
+        return any(one.paused_until_unix and one.identity.vendor == "amd" for one in self.gpus.values())
+
     def is_absent(self, gpu: Gpu) -> bool:
         return gpu.address not in self._present and (not gpu.paused_until_unix or self._inventory.sees_bus)
 
@@ -282,7 +288,7 @@ class Node:
         return Surroundings(
             settings,
             presence,
-            siblings=[Sibling(one.card, one.reading, one.refusals.last) for one in like],
+            siblings=[Sibling(one.former or one.card, one.reading, one.refusals.last) for one in like],
             cards=[*(one.former or one.card for one in gpus), *self._seating.removed],
             unread_state=self.unread_state,
         )

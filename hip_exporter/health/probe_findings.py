@@ -6,6 +6,7 @@ once that check has passed on a like card.
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -215,7 +216,9 @@ def _weigh(card: Card, sighting: Episode, what: str, now: Moment, since_unix: fl
     partition = sighting.finding.partition
     if card.episode("wrong_answer", partition):
         return card
-    if again := _seen_before(card, sighting, since_unix):
+    awaiting = card.episode(life.AWAITING_PROOF)
+    is_on_trial = awaiting and "wrong_answer" in awaiting.causes  # however long its repair has taken
+    if again := _seen_before(card, sighting, -math.inf if is_on_trial else since_unix):
         told = f"{what} An earlier probe got a wrong answer from the same place."
         causes = {"probe": Cause(told, "person", sighting.causes["probe"].at)}
         finding = life.new_episode("wrong_answer", causes, sighting.last_seen_unix, partition).finding

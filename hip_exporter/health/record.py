@@ -19,11 +19,22 @@ MOST_SUSPECTS = 512  # enough for two sightings of most of the largest card's un
 _MOST_HISTORY = 20
 _SAME_EVENT_SECONDS = 60.0  # two daemons that overlap read one kernel message at different times
 _MOST_PAST_EVIDENCE = 3
+_MOST_EARLIER_SOFTWARE = 4
 
 
 # What ends a cause. cures.py judges each, and puts it in words.
 # A `reset` may leave no trace, so time or a person's word can stand in for it. A `recovery` must be seen.
 Cure = Literal["gone", "reading", "reset", "recovery", "reboot", "time", "pass", "person"]
+_INCLUDES: dict[Cure, set[Cure]] = {
+    "recovery": {"reset"},
+    "reboot": {"reading", "reset", "recovery"},
+    "person": {"reading", "reset", "recovery", "reboot"},
+}
+
+
+def lesser_cures(cures: Iterable[Cure]) -> set[Cure]:
+    """Those that come with any of these."""
+    return {lesser for cure in cures for lesser in _INCLUDES.get(cure, ())}
 
 
 class Moment(Struct, frozen=True):
@@ -168,6 +179,7 @@ class Card(Struct, frozen=True):
     result_ids: tuple[str, ...] = ()  # of the last few probes that other processes handed over
     last_proved_unix: float | None = None
     software: Software | None = None  # under which it last passed
+    earlier_software: tuple[Software, ...] = ()  # under which it passed before that, for a rollback
     passed_checks: tuple[str, ...] = ()  # under that software, with their variants
     unproved_because: str | None = None  # why it returned to service with no probe, until one passes
     kernel_log: tuple[LogLine, ...] = ()
@@ -181,6 +193,15 @@ class Card(Struct, frozen=True):
         """Add an episode, or put it in the place of the one of its rule and partition."""
         episodes = {one.key: one for one in self.episodes} | {episode.key: episode}
         return replace(self, episodes=tuple(episodes.values()))
+
+    def with_identity(self, identity: Identity, now: Moment) -> "Card":
+        """Once it is divided anew, what failed may lie in any partition, so each owes every proof."""
+        known = with_known_ids(identity, self.identity)
+        card = replace(self, identity=known)
+        if [one.index for one in known.partitions] == [one.index for one in self.identity.partitions]:
+            return card
+        episodes = (replace(one, proofs=owed_by_all(one.proofs, card, now)) for one in self.episodes)
+        return replace(card, episodes=tuple(episodes))
 
     def without(self, episode: Episode) -> "Card":
         """Drop an episode that another has taken over. It has not ended, so it is no history."""
@@ -243,9 +264,10 @@ class NodeRecord(Struct, frozen=True):
 
 def merged(older: Card, newer: Card, now: Moment) -> Card:
     """Join two records of one card. A fault that both hold keeps the older's start and evidence."""
-    episodes = {one.key: one for one in newer.episodes if not _has_ended_in(older, one)}
+    older = older.with_identity(newer.identity, now)
+    episodes = {one.key: one for one in newer.episodes if not _has_ended_in(older, one, now)}
     for old in older.episodes:
-        if not _has_ended_in(newer, old):
+        if not _has_ended_in(newer, old, now):
             episodes[old.key] = joined(old, episodes.get(old.key, old), now)
     resets = (one for one in older.resets_unix if not _is_near(one, newer.resets_unix))
     faults = (one for one in older.job_faults if not _is_near(one.unix, (f.unix for f in newer.job_faults)))
@@ -261,7 +283,7 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
     first, second = (older, newer) if has_seen else (newer, older)
     proved = max(older, newer, key=lambda card: card.last_proved_unix or 0)
     return Card(
-        identity=with_known_ids(newer.identity, older.identity),
+        identity=older.identity,
         episodes=tuple(episodes.values()),
         history=_bounded(history),
         past_evidence=evidence[-_MOST_PAST_EVIDENCE:],
@@ -281,6 +303,7 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
         result_ids=tuple(dict.fromkeys(older.result_ids + newer.result_ids)),
         last_proved_unix=proved.last_proved_unix,
         software=proved.software,
+        earlier_software=software_before(proved.software, older, newer),
         passed_checks=proved.passed_checks,
         unproved_because=newer.unproved_because or proved.unproved_because,
         kernel_log=tuple(sorted([*lines, *newer.kernel_log])),
@@ -293,10 +316,31 @@ def later(one: Moment | None, other: Moment | None, now: Moment) -> Moment | Non
     return one if other is None or (one and one.is_after(other, now)) else other
 
 
-def _has_ended_in(card: Card, episode: Episode) -> bool:
-    """Whether this record saw the fault end, after the other last saw it."""
-    ends = (one.finding.ended_unix or 0 for one in card.history if one.key == episode.key)
-    return any(end >= episode.last_seen_unix for end in ends) and episode not in card.episodes
+def software_before(latest: Software | None, *cards: Card) -> tuple[Software, ...]:
+    """The last few others under which these records have passed."""
+    every = dict.fromkeys(one for card in cards for one in (*card.earlier_software, card.software))
+    return tuple(one for one in every if one and one != latest)[-_MOST_EARLIER_SOFTWARE:]
+
+
+def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
+    """Whether this record saw the fault end, or saw a cure that ends it too, after the other last saw it."""
+
+    def settles(ended: Episode) -> bool:
+        if ended.finding.started_unix == episode.finding.started_unix:
+            return True
+        had, needed = ({cause.cure for cause in one.causes.values()} for one in (ended, episode))
+        # The wall clock may have stepped between two boots.
+        is_too_early = _is_of_boot(episode, now) and not _is_of_boot(ended, now)
+        return not episode.proofs and not is_too_early and needed <= had | lesser_cures(had)
+
+    return episode not in card.episodes and any(
+        one.key == episode.key and (one.finding.ended_unix or 0) >= episode.last_seen_unix and settles(one)
+        for one in card.history
+    )
+
+
+def _is_of_boot(episode: Episode, now: Moment) -> bool:
+    return not all(cause.at.is_of_another_boot(now) for cause in episode.causes.values())
 
 
 def _is_near(unix: float, others: Iterable[float]) -> bool:
@@ -344,6 +388,11 @@ def hardest(proofs: Iterable[Proof], now: Moment) -> tuple[Proof, ...]:
                 proof = replace(harder, check=harder.check or easier.check)
         kept.append(proof)
     return tuple(kept)
+
+
+def owed_by_all(proofs: Iterable[Proof], card: Card, now: Moment) -> tuple[Proof, ...]:
+    partitions = card.identity.partitions
+    return hardest((replace(proof, partition=one.index) for proof in proofs for one in partitions), now)
 
 
 def _bounded(history: Iterable[Episode]) -> tuple[Episode, ...]:

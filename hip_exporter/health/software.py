@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from hip_exporter import __version__
-from hip_exporter.health.record import Card, Episode, Software
+from hip_exporter.health.record import Card, Episode, Software, software_before
 from hip_exporter.model.probe import CheckResult, ProbeResult
 
 _MOST_PASSED = 512  # a generated program is a variant, and there is a new one each day
@@ -29,6 +29,7 @@ def after_pass(card: Card, result: ProbeResult) -> Card:
         card,
         last_proved_unix=max(result.finished_unix, card.last_proved_unix or 0),
         software=software,
+        earlier_software=software_before(software, card),
         passed_checks=tuple(passed)[-_MOST_PASSED:],
         unproved_because=None,
     )
@@ -39,10 +40,18 @@ def has_passed_under(software: Software | None, card: Card) -> bool:
 
 
 def after_passes_on(card: Card, node: Iterable[Card]) -> Card:
-    """Software that has passed on the node is never suspected again, whatever takes its place."""
+    """Software that has passed on the node is never suspected again, whatever takes its place.
+
+    Nor is any for a fault that the card had before, and has yet to prove cured.
+    """
     cards = [one for one in node if one.identity.vendor == card.identity.vendor]
-    for episode in card.episodes:
-        if episode.finding.software_is_new and any(has_passed_under(episode.software, one) for one in cards):
+    passed = [software for one in cards for software in (one.software, *one.earlier_software) if software]
+    awaiting = card.episode("awaiting_proof")
+    own_faults = awaiting.causes if awaiting and not awaiting.finding.software_is_new else {}
+    for episode in (one for one in card.episodes if one.finding.software_is_new):
+        if episode.finding.rule in own_faults or (
+            episode.software and any(map(episode.software.is_like, passed))
+        ):
             card = card.with_episode(
                 replace(episode, finding=replace(episode.finding, software_is_new=False))
             )

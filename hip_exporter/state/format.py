@@ -131,6 +131,7 @@ class StoredCard(Struct):
     result_ids: list[str] = []
     last_proved_unix: float | None = None
     software: StoredSoftware | None = None
+    earlier_software: list[StoredSoftware] = []
     passed_checks: list[str] = []
     unproved_because: str | None = None
     error_counts: StoredErrorCounts | None = None

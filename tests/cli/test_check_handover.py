@@ -120,6 +120,59 @@ def test_a_failed_card_does_not_pass_while_its_daemon_is_away(daemon, tree, stag
     assert check(0)[0] == 2
 
 
+@pytest.mark.endurance
+def test_the_rest_of_what_a_daemon_has_stored_counts_while_it_is_away(daemon, tree, stage):
+    def check(*flags):
+        done = daemon.run("check", *flags)
+        return done.returncode, done.stdout.partition("\n")[0]
+
+    state = daemon.folder / "state/state.json"
+    stage.script("wrong wrong pass")
+    with running(daemon):
+        check("--gpu", GPU)
+    readable = state.read_text()
+    state.write_text("{")
+    with running(daemon):
+        pass
+    assert check("--gpu", GPU) == (2, f"unknown: {GPU} state_unreadable")
+    next(state.parent.glob("*.aside-*")).write_text(readable)
+    assert check("--gpu", GPU) == (1, f"failed: {GPU} wrong_answer se0/cu1")
+    tree.gpus[0].remove()
+    code, reason = check()
+    assert (code, f"{GPU} missing" in reason) == (1, True)
+
+
+@pytest.mark.endurance
+def test_a_gate_does_not_pass_while_its_daemon_waits_for_the_stored_faults(daemon):
+    with running(daemon):
+        pass
+    (state := daemon.folder / "state/state.json").unlink()
+    os.mkfifo(state)  # a read of it never returns
+    with running(daemon):
+        done = daemon.run("check", "--gpu", GPU)
+        assert (done.returncode, "still waiting for the disk" in done.stdout) == (2, True)
+        assert "still waiting for the disk" in daemon.run("status").stdout
+
+
+@pytest.mark.endurance
+@pytest.mark.parametrize("whom", [(), ("--gpu", "1")], ids=["all", "a neighbour"])
+def test_no_command_probes_during_a_pause_though_the_daemon_is_silent_or_away(daemon, stage, whom):
+    def skip(*flags):
+        (gpu,) = json.loads(daemon.run("check", "--gpu", GPU, "--json", *flags).stdout)["gpus"]
+        return gpu["skip"] and gpu["skip"]["reason"]
+
+    with running(daemon):
+        daemon.run("pause", "--for=1h", *whom)
+        daemon.run("doctor", "--web.listen-address=127.0.0.1:0")
+        with frozen(daemon):
+            assert skip() == "paused"
+    assert (skip(), skip("--probe-only"), stage.probes()) == ("paused", "paused", [])
+    state = daemon.folder / "state/state.json"
+    over = [{**pause, "until_unix": 1.0} for pause in json.loads(state.read_text())["pauses"]]
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"pauses": over}))
+    assert skip() is None
+
+
 def test_with_no_spool_a_result_waits_in_check_for_the_daemon_to_return(tmp_path, tree, stage):
     socket = f"--path.control-socket={tmp_path / 'run/control.sock'}"
     daemon = stage.daemon(tree, "--probe.when=never", socket)

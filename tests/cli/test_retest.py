@@ -17,8 +17,8 @@ def daemon(tree, stage):
         yield daemon
 
 
-def retest(daemon):
-    done = daemon.run("retest", GPU, "--json")
+def retest(daemon, *flags):
+    done = daemon.run("retest", GPU, "--json", *flags)
     told = json.loads(done.stdout)
     return done.returncode, told["ended"], [finding["rule"] for finding in told["remaining"]]
 
@@ -45,3 +45,4 @@ def test_a_gpu_in_use_is_not_returned(daemon, tree, stage):
     tree.add_process(4242, tree.gpus[0], vram_bytes=1 << 30)
     daemon.run("clear", GPU)
     assert retest(daemon) == (2, [], ["awaiting_proof"])
+    assert retest(daemon, "--force") == (0, ["awaiting_proof", "wrong_answer"], [])

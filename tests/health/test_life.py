@@ -262,3 +262,78 @@ def test_a_late_result_reaches_its_own_card_and_no_other(change):
     bench.cards[B], bench.cards[A] = "card-0", "card-1"
     bench.restart()
     assert (bench.cycle().rules(B), bench.node.has_taken(first)) == (["wrong_answer"], True)
+
+
+def divided(bench, count):
+    indices = range(count) if count > 1 else [None]
+    bench.identities["card-0"] = {"partitions": tuple(map(Partition, indices))}
+    return bench
+
+
+@pytest.mark.parametrize("when", ["watched", "over a reboot", "before the result came"])
+@pytest.mark.parametrize(("before", "failed", "after"), [(1, None, 4), (8, 5, 2), (8, 1, 2), (2, 0, 4)])
+def test_a_card_that_is_divided_anew_owes_its_proof_in_every_partition(before, failed, after, when):
+    bench = divided(Bench(vendor="amd"), before).cycle()
+    if when == "before the result came":
+        divided(bench, after).cycle()
+        for seed in (1, 2):
+            crash = ProbeResult(A, 7, "quick", seed, "crash", "It crashed.", bench.clock.unix())
+            bench.node.gpus[A].record_probe(crash, {})
+    else:
+        divided(bench.probe("crash", "crash", partition=failed), after)
+    if when == "over a reboot":
+        bench.restart(reboot=True)
+    verdicts = [bench.cycle().probe("pass", partition=one).verdict() for one in reversed(range(after))]
+    assert verdicts == ["failed"] * (after - 1) + ["ok"]
+
+
+def test_a_proof_that_is_wrong_in_the_old_place_fails_the_card_however_long_it_was_out():
+    bench = Bench().probe("exact:sm1", "exact:sm1").cycle(seconds=30 * DAY)
+    bench.node.gpus[A].clear()
+    assert bench.probe("exact:sm1", "pass").rules() == ["wrong_answer"]
+
+
+def test_a_new_card_is_not_said_to_have_failed():
+    bench = FAULTS["wrong"]()
+    bench.cards[A] = "new"
+    assert bench.cycle().finding().message.startswith("It replaces a card that had failed by wrong_answer")
+
+
+@pytest.mark.parametrize(
+    ("stored", "meanwhile", "verdict"),
+    [
+        (("xid", 79), ("xid", 119), "failed"),
+        (("xid", 54), ("xid", 119), "failed"),
+        (("xid", 119), ("xid", 119), "ok"),
+    ],
+)
+def test_a_fault_that_is_read_late_is_not_ended_by_the_cure_of_a_lesser_one(stored, meanwhile, verdict):
+    record = Bench().kernel_says(*stored).node.record(None)
+    bench = Bench().cycle(20).kernel_says(*meanwhile).kernel_says("recovered").prove()
+    bench.node.absorb(record)
+    assert bench.cycle().verdict() == verdict
+
+
+def test_a_deep_failure_that_is_read_late_is_not_ended_by_a_quick_pass():
+    record = Bench().probe("crash", "crash", level="deep").node.record(None)
+    bench = Bench().cycle(20).probe("crash", "crash", "pass")
+    bench.node.absorb(record)
+    assert bench.cycle().rules() == ["crash"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "step"),
+    [
+        (["critical_temperature"], ["fatal_error", "recovered"], 0),
+        (["fatal_error", "recovered"], ["fatal_error"], -DAY),
+    ],
+)
+def test_no_fault_is_lost_while_a_card_is_silent_after_a_reboot(before, after, step):
+    bench = Bench(vendor="amd")
+    for kind in before:
+        bench.kernel_says(kind)
+    bench.readings["card-0"], bench.clock.offset = None, bench.clock.offset + step
+    bench.restart(reboot=True)
+    for kind in after:
+        bench.cycle().kernel_says(kind)
+    assert bench.read(WELL).probe("pass").rules() == ["driver_fault"]

@@ -117,6 +117,25 @@ def test_software_is_suspected_only_until_it_has_passed_on_the_node(driver, fail
     assert not bench.cycle().finding().software_is_new
 
 
+def with_driver(bench, version):
+    bench.identities = {card: {"driver_version": version} for card in bench.cards.values()}
+    return bench.cycle()
+
+
+def test_software_that_was_rolled_back_to_is_not_new():
+    bench = Bench()
+    for version in "12":
+        with_driver(bench, version).probe("pass").restart(reboot=True)
+    assert not with_driver(bench, "1").probe("crash", "crash").finding().software_is_new
+
+
+@pytest.mark.parametrize("act", ["exact:sm1", "crash"])
+def test_a_card_that_fails_its_proof_as_it_failed_before_cannot_blame_new_software(act):
+    bench = with_driver(Bench(), "1").probe("pass", act, act)
+    with_driver(bench, "2").node.gpus[A].clear()
+    assert not bench.probe(act, act).finding().software_is_new
+
+
 def crash(bench, program, job=None, slot=A):
     jobs = {slot: (SlurmJob(job),)} if job else {}
     bench.cycle(seconds=HOUR).node.take_holders(Attribution(jobs=jobs))
@@ -146,6 +165,16 @@ def test_different_jobs_that_crash_on_one_card_alone_degrade_it(crashes, is_the_
     assert [f"one program, {follows}." in note for note in bench.status().notes] == [True] * bool(follows)
     assert bool(due(bench).hunt) == is_the_cards
     assert not bench.cycle(seconds=7 * DAY).rules()
+
+
+def test_a_siblings_faults_count_before_it_has_been_read_after_a_reboot():
+    bench = Bench(2)
+    for program in "abc":
+        crash(bench, program, slot=B)
+        crash(bench, program)
+    bench.readings["card-1"] = None
+    bench.restart(reboot=True)
+    assert not bench.cycle().rules()
 
 
 @pytest.mark.parametrize(("programs", "rules"), [("aaa", []), ("abc", ["recurring"])])
