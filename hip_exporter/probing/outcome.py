@@ -173,7 +173,7 @@ def _complete(request: ProbeRequest, checks: Sequence[CheckResult]) -> Judged:
         if check.status == "could_not_test"
     }
     # A kernel that does not build costs its check alone, unless that check is what was asked for.
-    asked_for = (request.hunt, request.injection and request.injection.check)
+    asked_for = (_hunt_of(request, checks), request.injection and request.injection.check)
     for name, skip in skips.items():
         if skip.reason != "unsupported" or name in asked_for:
             return skip

@@ -14,6 +14,7 @@ from hip_exporter.model.probe import (
     Shortage,
     Skip,
     Stage,
+    Turn,
 )
 from hip_exporter.probing.outcome import conclude, timed_out_beside_tenant
 from hip_exporter.supervisor import Ending
@@ -115,6 +116,7 @@ UNBUILT = CheckResult("matrix", "could_not_test", skip=Skip("unsupported", "It d
         ([PASSED, UNBUILT], {}, "could_not_test"),
         ([PASSED, PASSED, PASSED, UNBUILT, UNTESTED], {}, "could_not_test"),
         ([PASSED, PASSED, UNBUILT], {"hunt": "matrix"}, "could_not_test"),
+        ([PASSED, PASSED, UNBUILT], {"hunt": "matrix", "turn": Turn(60, 1)}, "pass"),
         ([PASSED, PASSED, UNBUILT], {"injection": Injection("wrong-answer", "matrix")}, "could_not_test"),
     ],
 )
