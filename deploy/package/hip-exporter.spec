@@ -14,6 +14,7 @@ License: MIT AND Python-2.0 AND Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND
 # The bundled libraries are not for other packages. With no Requires, and scripts in Lua, it installs into an empty root.
 AutoReqProv: no
 Conflicts: glibc < %{glibc}
+Recommends: libgcc, libstdc++
 OrderWithRequires: systemd
 
 %description

@@ -22,6 +22,7 @@ pytestmark = [pytest.mark.tools, pytest.mark.timeout(900)]
 
 CONFIG = "/etc/hip-exporter/config.yaml"
 STATE = "/var/lib/hip-exporter/state.json"
+COMPILERS_LIBRARIES = "libgcc_s.so.1", "libstdc++.so.6"
 INSTALL_DEB = "cd /dist; " + manual.block("install.md", "apt install").splitlines()[0]
 SETTINGS = {"web": {"listen_address": "127.0.0.1:10942"}}
 
@@ -74,7 +75,8 @@ def test_every_binary_is_for_its_machine_and_needs_nothing_newer_than_glibc_2_28
     assert set(re.findall(r"Machine:.* (\S+)", text)) == {machine}
     assert max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", text))) <= 28
     present = {path.name for path in (*binaries, *(glibc_2_28(arch) / "lib64").iterdir())}
-    assert set(re.findall(r"NEEDED.*\[(.*)\]", text)) - present <= {"libgcc_s.so.1"}
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", text)) - present <= set(COMPILERS_LIBRARIES)
+    assert max(map(int, re.findall(r"Name: GLIBCXX_3\.4\.(\d+)", text)), default=0) <= 25  # GCC 8
     # A folder of the build, under /tmp, would let any user give OpenSSL its settings.
     assert b'OPENSSLDIR: "/opt/hip-exporter/python/ssl"' in (python / "lib/libcrypto.so.3").read_bytes()
 
@@ -107,7 +109,8 @@ def assert_serves_a_tree(folder, command, env):
 def test_the_tarball_runs_where_there_is_only_glibc_2_28(trees, tmp_path):
     root, busybox = tmp_path / "root", tools.require_program("busybox")
     shutil.copytree(glibc_2_28("x86_64") / "lib64", root / "lib64", symlinks=True)
-    shutil.copy(tools.require_path("glibc-2.28/lib/libgcc_s.so.1"), root / "lib64")
+    for name in COMPILERS_LIBRARIES:
+        shutil.copy(tools.require_path(f"glibc-2.28/lib/{name}"), root / "lib64")
     shutil.copytree(trees["x86_64"], root / "my tools/hip-exporter", copy_function=os.link, symlinks=True)
     work = tmp_path / "work"
     for folder in (root / "bin", root / "proc", root / "dev", root / work.relative_to("/"), work):
@@ -159,8 +162,10 @@ def test_under_qemu_the_aarch64_tarball_serves_and_passes_the_checks(trees, tmp_
 
     done = check()
     assert done.returncode == 0, done.stdout + done.stderr
-    print(done.stdout[:3000])
-    assert json.loads(done.stdout)
+    (probe,) = json.loads(done.stdout)["gpus"][0]["probes"]
+    passed = {one["name"] for one in probe["checks"] if one["status"] == "pass"}
+    assert {"integer", "fp32", "fp64", "half", "convert", "copy", "memory"} <= passed
+    assert check("--inject=wrong-answer").returncode == 1
 
 
 def test_the_rpm_installs_into_an_empty_root_and_leaves_the_config_and_the_state(dist, trees, tmp_path):
@@ -188,7 +193,8 @@ def configure(host, **settings):
 def test_the_deb_serves_with_no_python_and_keeps_a_fault_through_upgrade_and_removal(dist, tmp_path):
     tree = AmdTree(tmp_path / "sys")
     (gpu,) = tree.addresses
-    with systemd.boot(tmp_path, f"--bind-ro={dist}:/dist", f"--bind-ro={tree.root}:/srv/sys") as host:
+    binds = f"{dist}:/dist", f"{tree.root}:/srv/sys"
+    with systemd.boot(tmp_path, *(f"--bind-ro={bind}" for bind in binds)) as host:
         host.shell("apt-get purge -qq -y 'python3*' 'libpython3*' procps; ! command -v python3")
         host.shell(INSTALL_DEB)
         host.wait_for(lambda now: now.value("hip_gpu_up", gpu="cpu") == 1)
@@ -215,6 +221,19 @@ def test_the_deb_serves_with_no_python_and_keeps_a_fault_through_upgrade_and_rem
         host.shell("dpkg --purge hip-exporter")
         assert not host.path(CONFIG).exists()
         assert "uncorrectable_error" in host.path(STATE).read_text()
+
+
+def test_the_rpms_scripts_set_up_restart_and_stop_the_service(dist, tmp_path):
+    """On Debian with this machine's rpm, for want of a system that uses it."""
+    rpm = "LD_LIBRARY_PATH=/outer/lib/x86_64-linux-gnu RPM_CONFIGDIR=/outer/lib/rpm /outer/bin/rpm"
+    with systemd.boot(tmp_path, f"--bind-ro={dist}:/dist", "--bind-ro=/usr:/outer") as host:
+        host.shell(f"{rpm} --install /dist/*.x86_64.rpm; systemctl enable --now hip-exporter")
+        host.wait_for(lambda now: now.value("hip_gpu_up", gpu="cpu") == 1)
+        pid = host.show("MainPID")
+        host.shell(f"{rpm} --upgrade --replacepkgs /dist/*.x86_64.rpm")
+        assert host.show("MainPID") not in (pid, "0")
+        host.shell(f"{rpm} --erase hip-exporter")
+        assert (host.show("ActiveState"), host.path(STATE).exists()) == ("inactive", True)
 
 
 def assert_trusts_the_systems_authorities(host):
@@ -259,7 +278,7 @@ def test_a_wrong_answer_outlasts_the_upgrade_from_a_clone_of_0_2_and_the_rollbac
 
             def wait_for_the_fault(folder):
                 host.wait_for(lambda now: now.findings(gpu) == {"wrong_answer"}, timeout=280)
-                assert os.path.realpath(host.path(f"/proc/{host.show('MainPID')}/exe")).startswith(folder)
+                assert host.shell(f"readlink /proc/{host.show('MainPID')}/exe").stdout.startswith(folder)
                 done = host.shell(f"hip-exporter report {gpu}", check=False)
                 assert re.search(r"fp32.*expected 0x", done.stdout, re.DOTALL), done
 

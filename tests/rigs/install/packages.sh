@@ -3,5 +3,5 @@
 source "$(dirname "$0")/common.bash"
 
 debian rpm qemu-user g++-aarch64-linux-gnu busybox-static
-conda glibc-2.28 sysroot_linux-64=2.28 sysroot_linux-aarch64=2.28 libgcc
+conda glibc-2.28 sysroot_linux-64=2.28 sysroot_linux-aarch64=2.28 libgcc libstdcxx
 conda actionlint actionlint shellcheck
