@@ -10,7 +10,7 @@ from hip_exporter.cli.arguments import GPU_ID
 from hip_exporter.cli.exit_codes import COULD_NOT_TELL, FAULT, HEALTHY
 from hip_exporter.cli.output import plain, print_json
 from hip_exporter.cli.progress import Progress
-from hip_exporter.cli.summary import describe_finding
+from hip_exporter.cli.summary import describe_finding, name_findings
 from hip_exporter.config.settings import Settings
 from hip_exporter.control.client import ask
 from hip_exporter.control.messages import Retest, RetestPlan
@@ -21,6 +21,9 @@ from hip_exporter.model.health import Finding, Verdict
 from hip_exporter.probing.repeats import Attempt
 
 _TIMEOUT_SECONDS = 20.0
+_WORD_OF_RESET = (
+    "This takes your word that the GPU has been reset. If it has not, reset it before any job runs."
+)
 
 
 class RetestReport(Struct, frozen=True):
@@ -29,6 +32,7 @@ class RetestReport(Struct, frozen=True):
     message: str  # what came of the probes
     ended: tuple[str, ...]  # rules
     remaining: tuple[Finding, ...]
+    passed: bool = False  # every probe that was to run
 
 
 def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
@@ -37,19 +41,22 @@ def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    plan = ask(settings.path, Retest(arguments.gpu), _TIMEOUT_SECONDS).retest
+    plan = ask(settings.path, Retest(arguments.gpu, arguments.force), _TIMEOUT_SECONDS).retest
     assert plan
     report = _retest(plan, settings, force=arguments.force)
     if arguments.json:
         print_json(report)
     else:
-        print(plain(f"{report.verdict}: {report.gpu}. {report.message}"))
+        named = name_findings((report.gpu, finding) for finding in report.remaining)
+        print(plain(f"{report.verdict}: {named or report.gpu}"), plain(report.message), sep="\n")
         print(f"Ended: {', '.join(report.ended) or 'nothing'}.")
         print("Remaining:" if report.remaining else "Nothing remains.")
         for finding in report.remaining:
             print(*describe_finding(report.gpu, finding), sep="\n")
     verdicts = {report.verdict, *(finding.verdict for finding in report.remaining)}
-    return FAULT if "failed" in verdicts else COULD_NOT_TELL if "unknown" in verdicts else HEALTHY
+    if "failed" in verdicts:
+        return FAULT
+    return HEALTHY if report.passed and "unknown" not in verdicts else COULD_NOT_TELL
 
 
 def _retest(plan: RetestPlan, settings: Settings, *, force: bool) -> RetestReport:
@@ -65,10 +72,12 @@ def _retest(plan: RetestPlan, settings: Settings, *, force: bool) -> RetestRepor
     remaining = tuple(finding for finding in gpu.findings if not finding.drill)
     left = {rule for finding in remaining for rule in (finding.rule, *finding.awaited)}
     had = (rule for finding in plan.findings for rule in (finding.rule, *finding.awaited))
+    told = [*(target.message for target in targets), *([_WORD_OF_RESET] if plan.is_taken_as_reset else [])]
     return RetestReport(
         gpu=plan.gpu,
         verdict=worst([gpu.verdict, *(target.verdict for target in targets)]),
-        message=" ".join(dict.fromkeys(target.message for target in targets)),
+        message=" ".join(dict.fromkeys(told)),
         ended=tuple(rule for rule in dict.fromkeys(had) if rule not in left),
         remaining=remaining,
+        passed=all(one.probes and one.probes[-1].outcome == "pass" and not one.skip for one in targets),
     )

@@ -64,7 +64,7 @@ async def prove(
         examination = Examination(survey, find_gpu(found, name), Plan(force=force), daemon, on_stage)
         await stop.cuts_short(examination.run(attempts))
         await daemon.flush(is_stopping=stop.is_set())
-        await stop.cuts_short(daemon.refresh())
+        await daemon.refresh()  # after a stop too, or what remains would be told as it was before
         return examination.reports(), daemon
 
 

@@ -1,8 +1,11 @@
 """`retest` is the way back after a repair."""
 
 import json
+import subprocess
 
 import pytest
+
+from rigs.daemon import eventually
 
 GPU = "0000:05:00.0"
 
@@ -46,3 +49,34 @@ def test_a_gpu_in_use_is_not_returned(daemon, tree, stage):
     daemon.run("clear", GPU)
     assert retest(daemon) == (2, [], ["awaiting_proof"])
     assert retest(daemon, "--force") == (0, ["awaiting_proof", "wrong_answer"], [])
+
+
+@pytest.mark.endurance
+def test_the_word_of_a_reset_is_not_taken_while_a_job_holds_the_gpu_and_is_told_when_it_is(tree, stage):
+    tree.add_process(4242, tree.gpus[0])
+    with stage.daemon(tree, "--probe.when=never") as daemon:
+        daemon.wait_for(lambda now: now.verdict(GPU) == "ok")
+        tree.gpus[0].report_uncorrectable()
+        daemon.wait_for(lambda now: now.verdict(GPU) == "failed")
+        busy = daemon.run("retest", GPU)
+        assert (busy.returncode, busy.stdout.splitlines()[0]) == (1, f"failed: {GPU} uncorrectable_error")
+        assert "your word" not in busy.stdout
+        forced = daemon.run("retest", GPU, "--force")
+        assert (forced.returncode, "takes your word" in forced.stdout) == (0, True)
+
+
+@pytest.mark.endurance
+def test_a_retest_that_is_stopped_tells_what_it_found_and_does_not_pass(tree, stage):
+    stage.script("wrong hang")
+    with stage.daemon(tree, "--probe.when=never") as daemon:
+        daemon.wait_for(lambda now: now.verdict(GPU) == "ok")
+        paths = [flag for flag in daemon.flags if flag.startswith("--path.")]
+        with subprocess.Popen(
+            [*daemon.command, "retest", GPU, "--json", *paths], stdout=subprocess.PIPE
+        ) as run:
+            try:
+                eventually(lambda: stage.probes()[1:])
+            finally:
+                run.terminate()
+            remaining = json.loads(run.communicate(timeout=60)[0])["remaining"]
+    assert (run.returncode, [finding["rule"] for finding in remaining]) == (2, ["mismatch"])

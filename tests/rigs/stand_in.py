@@ -41,7 +41,7 @@ def probe(act):
         (FOLDER / "compiled").touch()
         send("Stage", name="open")
         sys.stdin.read()
-    if request["asks_for_memory"]:
+    if request.get("asks_for_memory"):  # 0.2 is staged too, for a rollback
         ask_for_memory(act)
     if act == "gated":
         while not (FOLDER / "gate").exists():
