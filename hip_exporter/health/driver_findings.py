@@ -96,7 +96,9 @@ def in_driver_run(card: Card, run: DriverRun, now: Moment) -> Card:
     """A driver that was loaded anew has reset the GPU, and counts its errors from 0."""
     last = card.driver_run
     if run.is_later_than(last):
-        card = replace(after_undated_reset(card, now), driver_run=run, error_counts=None)
+        card = replace(
+            after_undated_reset(card, now), driver_run=run, error_counts=None, has_shared_fabric=False
+        )
         if card.identity.virtual_function:  # its host counts on
             return card
         return replace(

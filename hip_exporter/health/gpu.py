@@ -20,6 +20,7 @@ from hip_exporter.health.record import Card, DriverRun, Moment, Slot, merged
 from hip_exporter.health.refusals import Refusals
 from hip_exporter.health.rules import RULES
 from hip_exporter.health.rules.jobs import about_one_program
+from hip_exporter.health.rules.links import shows_a_shared_fabric
 from hip_exporter.health.rules.rule import Observation, Presence, Sibling
 from hip_exporter.health.samples import Samples
 from hip_exporter.health.timeline import Timeline
@@ -370,6 +371,8 @@ class Gpu:
         if seen.reading.reliability.recovery_action == "none":
             read_since = Moment(seen.now.boot, self._samples.read_since)
             self.card = driver_findings.after_request_taken_back(self.card, read_since, seen.now)
+        if shows_a_shared_fabric(seen):
+            self.card = replace(self.card, has_shared_fabric=True)
         self.card = dossier.with_readings(self.card, self.last_reading)
         self._follow_life(self._signs(self._conditions.gone))
         if self.card.episode("missing") or self.card.episode("driver_not_bound"):

@@ -169,6 +169,7 @@ class Card(Struct, frozen=True):
     sensors: frozenset[str] = frozenset()  # that have answered under this driver
     links: Mapping[int, str | None] = {}  # those that should be up, each with its far end if that is known
     ports: Mapping[str, KnownPort] = {}  # the RDMA ports that should serve it, by `Port.key`
+    has_shared_fabric: bool = False  # in this run of the driver it has idled outside a fabric that works
     resets_unix: tuple[float, ...] = ()  # the last few that the driver logged
     job_faults: tuple[JobFault, ...] = ()
     cleared_unix: Mapping[str, float] = {}  # by rule, when a person last cleared it
@@ -296,6 +297,7 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
         resets_unix=tuple(sorted([*resets, *newer.resets_unix])),
         job_faults=(*faults, *newer.job_faults),
         cleared_unix={**older.cleared_unix, **newer.cleared_unix},
+        has_shared_fabric=older.has_shared_fabric or newer.has_shared_fabric,
         cleared_files=older.cleared_files | newer.cleared_files,
         driver_run=older.driver_run,
         reset_at=later(older.reset_at, newer.reset_at, now),

@@ -165,6 +165,7 @@ def _read_slot(raw: Json) -> Slot:
         job_faults=tuple(_as(JobFault, fault) for fault in stored.job_faults),
         cleared_unix=stored.rules_cleared_unix
         | ({"recurring": stored.cleared_unix} if stored.cleared_unix else {}),
+        has_shared_fabric=stored.has_shared_fabric,
         cleared_files=frozenset(stored.cleared_files),
         driver_run=DriverRun(stored.driver_boot, stored.driver_load),
         reset_at=_as(Moment, stored.reset_at) if stored.reset_at else None,
@@ -197,6 +198,7 @@ def _write_card(card: Card, former: Card | None = None) -> Json:
         resets_unix=list(card.resets_unix),
         cleared_unix=card.cleared_unix.get("recurring"),
         rules_cleared_unix=dict(card.cleared_unix),
+        has_shared_fabric=card.has_shared_fabric,
         cleared_files=sorted(card.cleared_files),
         job_faults=[_as(StoredJobFault, fault) for fault in card.job_faults],
         driver_boot=card.driver_run.boot,

@@ -123,6 +123,7 @@ class StoredCard(Struct):
     former: Json | None = None  # a StoredCard that was in this slot, and may still be
     rules_cleared_unix: dict[str, float] = {}
     cleared_files: list[str] = []
+    has_shared_fabric: bool = False
     job_faults: list[StoredJobFault] = []
     driver_boot: str | None = None
     driver_load: int | None = None

@@ -103,6 +103,20 @@ def test_gpus_that_wait_beside_one_in_the_fabric_are_idle_unless_only_one_waits(
     assert {bench.verdict(slot) for slot in SLOTS[4 - joined :]} <= {"ok"}
 
 
+@pytest.mark.parametrize("joined", [0, 3])
+@pytest.mark.parametrize(
+    ("cycles", "reboot", "is_known"), [(20, False, True), (1, False, False), (20, True, False)]
+)
+def test_a_fabric_that_was_seen_to_be_shared_may_have_any_number_idle(joined, cycles, reboot, is_known):
+    def use(count):
+        bench.readings = {f"card-{n}": JOINED if n >= 4 - count else WAITING for n in range(4)}
+        return bench
+
+    bench = Bench(4)
+    use(1).cycle(cycles).restart(reboot=reboot)
+    assert (refuse(use(joined).cycle(60), "not_ready").verdict() == "ok") == is_known
+
+
 @pytest.mark.parametrize("action", ["drain_p2p", "recover_imex_domain"])
 def test_an_action_that_the_driver_takes_back_by_itself_is_no_fault_and_ends_a_need_for_a_reset(action):
     bench = Bench()

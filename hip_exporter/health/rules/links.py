@@ -80,7 +80,8 @@ def link_down(seen: Observation) -> Answers:
             answers[f"link {link.index}"] = f"{name_link(seen, link.index)} last read as down."
     if fabric and fabric.state == "in_progress" and not may_be_training:
         left_out = "The GPU had not joined the fabric when last read, and all the others had."
-        answers["joining"] = holds_if(_unjoined_beside_joined(seen) == 1, left_out)
+        is_left_out = _unjoined_beside_joined(seen) == 1 and not _idles_in_a_shared_fabric(seen)
+        answers["joining"] = holds_if(is_left_out, left_out)
     elif fabric or _has_no_fabric(seen):
         answers["joining"] = None
     if fabric and fabric.health:
@@ -118,12 +119,9 @@ LINK_DOWN = RuleEntry(
 
 def fabric_down(seen: Observation) -> Answers:
     answers: dict[str, str | None] = {}
-    skip, fabric, unjoined = (
-        seen.refusal and seen.refusal.skip,
-        seen.reading.fabric,
-        _unjoined_beside_joined(seen),
-    )
-    if seen.refusals == 0 or unjoined > 1:
+    skip, fabric = seen.refusal and seen.refusal.skip, seen.reading.fabric
+    is_idle = _idles_in_a_shared_fabric(seen)
+    if seen.refusals == 0 or is_idle:
         answers["cuda"] = None
     elif skip and skip.obstacle == "not_ready":
         refused = "CUDA could not start (error 802), so no job can: the NVSwitch fabric is not ready."
@@ -132,7 +130,7 @@ def fabric_down(seen: Observation) -> Answers:
         faults = f" ({', '.join(fabric.faults)})" if fabric.faults else ""
         if fabric.state == "failed" or fabric.health == "unhealthy":
             answers["nvml"] = f"The GPU's fabric last read as unhealthy{faults}."
-        elif fabric.state == "ready" or unjoined:
+        elif fabric.state == "ready" or is_idle or _unjoined_beside_joined(seen):
             answers["nvml"] = None
         elif seen.fabric_unready_seconds > (seen.settings.link_for_seconds if seen.waits else 0):
             answers["nvml"] = f"The GPU had not joined the fabric when last read{faults}."
@@ -189,6 +187,20 @@ def may_have_a_fabric(seen: Observation) -> bool:
     if fabric := seen.reading.fabric:
         return fabric.state != "ready" or not seen.reading.awaits_attestation
     return not seen.reading.awaits_attestation and not is_an_add_in_card(seen.card.identity.model or "")
+
+
+def shows_a_shared_fabric(seen: Observation) -> bool:
+    """Whether this GPU has long waited to join, with others, beside one that has joined."""
+    has_lasted = seen.fabric_unready_seconds > seen.settings.link_for_seconds and not seen.is_starting
+    return has_lasted and _unjoined_beside_joined(seen) > 1
+
+
+def _idles_in_a_shared_fabric(seen: Observation) -> bool:
+    """With no GPU in use, or all but one, only the memory of other times tells this from a fault."""
+    if seen.reading.fabric is None or seen.reading.fabric.state != "in_progress":
+        return False
+    is_known = seen.card.has_shared_fabric or any(one.card.has_shared_fabric for one in seen.siblings)
+    return is_known or _unjoined_beside_joined(seen) > 1
 
 
 def _unjoined_beside_joined(seen: Observation) -> int:

@@ -32,8 +32,8 @@ _CURE_UNDER_WSL = "under WSL2 only NVIDIA GPUs can be read, and they need NVIDIA
 class NvidiaTelemetry:
     """NVML opens every GPU's device node when it starts, and cannot be told to pass one over.
 
-    With NVML_INIT_FLAG_NO_ATTACH it offers none.
-    A GPU that is not sampled is asked nothing, but only the end of this process closes its node.
+    With NVML_INIT_FLAG_NO_ATTACH it offers none. A GPU that is not sampled is asked nothing, but only the end
+    of this process closes its node.
     """
 
     def __init__(self, setup: SamplerSetup) -> None:
