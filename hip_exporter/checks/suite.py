@@ -47,7 +47,7 @@ def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report) -> No
     """Compile and load the kernels, and run the request's checks."""
     report(Stage(COMPILING))
     try:
-        program = build_program(runtime)
+        program = build_program(runtime, request.seed)
     except CannotTestError as error:
         # Only the host can copy with no module loaded, since it needs no context.
         if request.vendor != "cpu":
@@ -59,7 +59,7 @@ def build_and_run(runtime: Runtime, request: ProbeRequest, report: Report) -> No
         if request.turn:
             _await_instant(request.turn, report, early_seconds=_OPENING_SECONDS)
         report(Stage(OPENING))
-        runtime.load(program.code)
+        runtime.load(program.code, program.generated)
     run_checks(runtime, request, report, program.unbuilt)
 
 

@@ -64,6 +64,8 @@ def print_report(report: CheckReport) -> None:
             print(plain(advice))
         if target.evidence:
             print(plain(f"Replay: {target.evidence.get('replay_command')} (add --json for the evidence)"))
+    for note in dict.fromkeys(filter(None, (target.unreached_tensor_path for target in report.gpus))):
+        print("\n" + plain(note))
     if report.peers:
         print_peers(report.peers)
     if report.kernel_log_error and any(target.burn_in for target in report.gpus):

@@ -119,6 +119,8 @@ def _compiler_and_probe(report: TargetReport) -> Iterator[Step]:
     if probe.checks:
         yield Step("compiler", "ok", "The kernels are built.", report.gpu)
     yield Step("probe", "ok" if report.verdict == "ok" else "problem", report.message, report.gpu)
+    if report.unreached_tensor_path:
+        yield Step("probe", "warning", report.unreached_tensor_path, report.gpu)
 
 
 def _clock(settings: Settings) -> Iterator[Step]:

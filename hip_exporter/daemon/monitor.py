@@ -25,6 +25,7 @@ from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.logs import ErrorLog, log
 from hip_exporter.model.sample import Sample, Sampled
 from hip_exporter.model.snapshot import Snapshot
+from hip_exporter.probing.programs import DailyPrograms
 from hip_exporter.sampling.inventory import Inventory, take_inventory
 from hip_exporter.sampling.machine import Machine
 from hip_exporter.state.keeper import Keeper
@@ -61,6 +62,7 @@ class Monitor:
             is_allocated=self.holders.is_allocated,
             has_paused_neighbour=self.node.has_paused_neighbour,
             on_change=self.changed,
+            programs=DailyPrograms(supervisor),
         )
         self._errors = ErrorLog()
         if not os.path.isdir(settings.path.sysfs):

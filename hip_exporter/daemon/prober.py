@@ -17,6 +17,8 @@ from hip_exporter.logs import log
 from hip_exporter.model.probe import ProbeRequest, ProbeResult, Skip
 from hip_exporter.probing.lock import is_locked
 from hip_exporter.probing.probe import in_turn, request_for
+from hip_exporter.probing.programs import DailyPrograms
+from hip_exporter.probing.repeats import Attempt
 from hip_exporter.probing.runner import WATCH_SECONDS, Runner
 from hip_exporter.probing.schedule import Situation, pause, permit, seconds_to_launch, turn_of
 from hip_exporter.probing.target import Target
@@ -43,6 +45,7 @@ class ProberContext:
     is_allocated: Callable[[str], bool | None]
     has_paused_neighbour: Callable[[Gpu], bool]
     on_change: Callable[[], None]
+    programs: DailyPrograms
     gaps: "GapWatch" = field(default_factory=lambda: GapWatch())
     # Where there is time, probes go one at a time. A slow one lets the next start and keeps a slot, so a hang
     # delays few others.
@@ -192,8 +195,7 @@ class Prober:
         attempt = target.next_attempt(settings, permitted, now, is_in_gap=situation.occupancy.is_in_gap(now))
         if attempt is None:
             return None
-        request = request_for(self.settings, gpu.identity, target.partition, attempt)
-        return replace(request, asks_for_memory=attempt.level == "deep")
+        return replace(self._request_for(target, attempt), asks_for_memory=attempt.level == "deep")
 
     def _request_in_turn(self, target: Target) -> ProbeRequest | None:
         """Whatever is due waits for the common instant. Only a wrong answer is worth a stall of its own."""
@@ -204,8 +206,12 @@ class Prober:
             turn = replace(turn, period_seconds=_AT_ONCE_SECONDS)
         elif seconds_to_launch(turn, time.time(), self._served_unix):
             return None
-        attempt = target.attempt_in_turn()
-        return in_turn(request_for(self.settings, self.gpu.identity, target.partition, attempt), turn)
+        return in_turn(self._request_for(target, target.attempt_in_turn()), turn)
+
+    def _request_for(self, target: Target, attempt: Attempt) -> ProbeRequest:
+        if attempt.seed is None:
+            attempt = replace(attempt, seed=self._context.programs.seed_for(target.status.properties))
+        return request_for(self.settings, self.gpu.identity, target.partition, attempt)
 
     def _skip(self, target: Target, skip: Skip | None) -> None:
         if target.note_skip(skip, self.settings.probe.interval_seconds, time.monotonic()):
@@ -252,6 +258,7 @@ class Prober:
             return  # we cut it short, which says nothing of the GPU
         temperatures = self.gpu.reading.temperatures_celsius if self.gpu.reading else {}
         self.log.tell(result, self.gpu.record_probe(result, temperatures))
+        self._context.programs.note(result, str(self.settings.path.cache_directory.absolute()))
         if result.outcome == "interrupted" and not result.turn and self.is_allocated(self.gpu.address):
             target.keep_due()  # for the next gap
         self._context.on_change()

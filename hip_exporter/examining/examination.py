@@ -22,7 +22,9 @@ from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.probe import Injection, ProbeRequest, ProbeResult, Skip, Stage
 from hip_exporter.model.sample import Reading
+from hip_exporter.model.tensor_path import unreached_tensor_path
 from hip_exporter.probing.probe import request_for
+from hip_exporter.probing.programs import build_new_program, new_seed
 from hip_exporter.probing.repeats import Attempt, Case, has_failed, has_tested
 from hip_exporter.probing.schedule import LINGER_SECONDS, tenants
 
@@ -31,6 +33,8 @@ _MOST_PROBES_KEPT = 8
 _LONGEST_LOAD_SECONDS = 120.0
 _SHORTEST_LOAD_SECONDS = 5.0
 _SWEEP_SECONDS = 10.0
+_LONGEST_BUILD_SECONDS = 60.0
+_BUILD_TRIES = 3
 # About one start in a thousand fails for no reason. This many, in so few rounds each, have one.
 _LEAST_LONE_FAILURES = 3
 _ROUNDS_A_LONE_FAILURE = 50
@@ -65,6 +69,7 @@ class TargetReport(Struct, frozen=True):
     rounds: int = 0  # of a burn-in, `probes` has only the first, the failures and the last few
     failed_rounds: int = 0  # those in which a probe failed, though its repeat may have passed
     burn_in: Extremes | None = None
+    unreached_tensor_path: str | None = None  # why, and the cure
     card: Card | None = None
 
     def with_findings(self, findings: Sequence[Finding]) -> "TargetReport":
@@ -155,7 +160,8 @@ class Examination:
     async def _run_rounds(self, attempts: Iterable[Attempt]) -> bool:
         """Give whether all passed in the end. After one that did not, more would tell nothing."""
         async with self._runner.locked() as refusal:
-            for attempt in attempts:
+            for planned in attempts:
+                attempt = await self._with_new_program(planned)
                 for partition in self.identity.partitions:
                     if skip := refusal or await self._test(partition, attempt):
                         self._refusals[partition.index] = skip
@@ -168,6 +174,19 @@ class Examination:
                     return False
                 self._remember(finding for finding in found if RULES[finding.rule].of_probe)
         return True
+
+    async def _with_new_program(self, attempt: Attempt) -> Attempt:
+        """A burn-in's first round runs program 0, and shows what to build the later rounds' programs for."""
+        properties = next((results[-1].properties for results in self._results.values() if results), None)
+        cache = str(self._survey.settings.path.cache_directory.absolute())
+        end = min(self._end, time.monotonic() + _LONGEST_BUILD_SECONDS)
+        for _ in range(_BUILD_TRIES):
+            seconds = end - time.monotonic()
+            if properties is None or attempt.seed is not None or seconds <= 0:
+                break
+            if program := await build_new_program(self._survey.supervisor, properties, cache, seconds):
+                return replace(attempt, seed=new_seed(program))
+        return attempt
 
     async def _test(self, partition: Partition, attempt: Attempt) -> Skip | None:
         """Probe a partition, and again for as long as a failure waits for its repeat."""
@@ -267,6 +286,7 @@ class Examination:
             rounds=self._rounds[partition],
             failed_rounds=self._failed_rounds[partition],
             probes=tuple(results),
+            unreached_tensor_path=unreached_tensor_path(results[-1]) if results else None,
             card=describe_card(self.identity, self._gpu.last_reading),
             evidence=next((episode.evidence for episode in episodes if episode and episode.evidence), None),
         )

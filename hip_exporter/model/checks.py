@@ -30,8 +30,10 @@ CHECKS = (
     Check("async_copy", ("movement", "async_copy", "cluster")),
     Check("cache", ("memory", "movement", "cache")),
     Check("atomics", ("operands", "atomics")),
+    Check("mixed", ("movement", "mixed")),
     Check("copy", (), per_unit=False),
     Check("memory", ("memory",), per_unit=False),
+    Check("library", ("library",), levels=("standard", "deep"), per_unit=False),
     Check("sustained", ("arithmetic", "memory", "matrix_operands", "sustained"), levels=("deep",)),
 )
 
@@ -42,3 +44,11 @@ def checks_at(level: Level) -> tuple[str, ...]:
 
 CHECK_NAMES = tuple(check.name for check in CHECKS)
 UNIT_CHECKS = tuple(check.name for check in CHECKS if check.per_unit and "quick" in check.levels)
+
+# A probe's seed names its generated program in the bits above these. So whatever records or repeats a seed
+# has the program too. Program 0 is built with the other checks.
+OPERAND_SEED_BITS = 32
+
+
+def program_of(seed: int) -> int:
+    return seed >> OPERAND_SEED_BITS

@@ -77,6 +77,8 @@ class Properties(Struct, frozen=True):
     cooperative_multi_device_launch: bool | None = None
     compute_mode: Literal["default", "exclusive", "prohibited", "exclusive_process"] | None = None
     integrated: bool | None = None
+    target: str | None = None  # HIP's architecture with its feature flags, such as gfx942:sramecc+:xnack-
+    matrix_library: str | None = None  # the path of the cuBLASLt that suits this driver
 
     def corrected_by(self, identity: Identity) -> "Properties":
         """Prefer the firmware's peak bandwidth, since HIP's clock and bus width give half of MI300's."""

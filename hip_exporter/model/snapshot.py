@@ -39,6 +39,7 @@ class ProbeStatus(Struct, frozen=True):
     bytes_per_second: Mapping[str, float] = {}
     operations_per_second: Mapping[str, float] = {}
     rates_unix: float | None = None
+    has_reached_tensor_path: bool = False  # in any probe so far
 
 
 class GpuStatus(Struct, frozen=True):

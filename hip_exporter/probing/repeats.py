@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hip_exporter.model.checks import OPERAND_SEED_BITS
 from hip_exporter.model.probe import CheckResult, FailureReason, Level, ProbeResult
 
 Meaning = Literal["wrong_answer", "mismatch", "scattered", "dissent", "inconclusive", "hang", "crash"]
@@ -56,7 +57,14 @@ class Case(Struct, frozen=True):
 
 
 def attempt_of(result: ProbeResult) -> Attempt:
-    return Attempt(result.level or "quick", result.seed, result.hunt, result.load_seconds)
+    """A generated program that hung or crashed may be at fault itself, so program 0 takes its place."""
+    has_stopped_in_program = result.stage == "mixed" and result.outcome in (
+        "runtime_error",
+        "timeout",
+        "crash",
+    )
+    seed = result.seed % (1 << OPERAND_SEED_BITS) if has_stopped_in_program else result.seed
+    return Attempt(result.level or "quick", seed, result.hunt, result.load_seconds)
 
 
 def has_failed(result: ProbeResult) -> bool:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from hip_exporter.model.probe import COMPILING, OPENING, WAITING, ProbeResult, Skip
 from hip_exporter.model.snapshot import CheckStatus, ProbeStatus
+from hip_exporter.model.tensor_path import unreached_tensor_path
 from hip_exporter.probing.repeats import has_failed, has_tested
 
 
@@ -28,6 +29,8 @@ def with_result(status: ProbeStatus, result: ProbeResult) -> ProbeStatus:
         status = with_skip(status, result.skip)
     if has_tested(result):
         status = replace(status, runs=status.runs + 1)
+    if result.outcome == "pass" and not unreached_tensor_path(result):
+        status = replace(status, has_reached_tensor_path=True)
     if has_failed(result):
         status = replace(status, failures=_one_more(status.failures, result.outcome))
     if has_tested(result) or result.checks:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from hip_exporter.model.device import Properties
 from hip_exporter.model.probe import CallFailure, Obstacle, Skip, SkipReason
+from hip_exporter.vendors.products import MatrixLibrary
 
 Direction = Literal["host_to_device", "device_to_host", "device_to_device"]
 
@@ -65,14 +66,20 @@ class Runtime(Protocol):
         If the build fails, `otherwise` gets the error, and what it gives is cached in the code's place.
         """
 
-    def load(self, code: bytes) -> None:
-        """Open the context, if it is not open, and make the code's kernels ready to launch."""
+    def load(self, code: bytes, overlay: bytes = b"") -> None:
+        """Open the context, if it is not open, and make the code's kernels ready to launch.
+
+        `overlay` is a second module, whose kernels take the place of those with the same names.
+        """
 
     def has_kernel(self, kernel: str) -> bool:
         """Say whether the loaded code has this kernel, and make it ready, so that its launch is prompt."""
 
     def tensor_map(self, address: int, rows: int, columns: int, box_rows: int, box_columns: int) -> bytes:
         """Describe a matrix of 32-bit words to NVIDIA's tensor memory accelerator, which copies boxes."""
+
+    def open_matrix_library(self) -> MatrixLibrary:
+        """Load the library that `properties.matrix_library` names. It works on this runtime's stream."""
 
     def free_bytes(self) -> int:
         """Give the free memory. An integrated device has no more than the host and our cgroups have."""

@@ -55,10 +55,8 @@ def gpu():
         for number, (_, old, new) in enumerate(FAULTS.values())
     ]
     # The other checks' kernels would take most of the build's time.
-    source = device_source(check for check in CHECKS if "movement" in check.kernels)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rigs.checks.device_source", lambda: source)
-        return posing_as_gpu(("#define LANES 64", SWITCH), BAD_LINE, *edits)
+    checks = [check.name for check in CHECKS if "movement" in check.kernels and check.name != "mixed"]
+    return posing_as_gpu(("#define LANES 64", SWITCH), BAD_LINE, *edits, checks=checks)
 
 
 def run(runtime, check, **changes):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hip_exporter.checks.suite import run_checks
 from hip_exporter.kernels.source import device_source
+from hip_exporter.model.checks import CHECK_NAMES, CHECKS
 from hip_exporter.model.probe import QUICK_CHECKS, CheckResult, Coverage, Injection
 from hip_exporter.vendors.cpu.runtime import CpuRuntime
 from rigs import tools
@@ -77,12 +78,15 @@ def cpu():
     return loaded(device_source())
 
 
-def posing_as_gpu(*edits, **properties):
+def posing_as_gpu(*edits, checks=CHECK_NAMES, **properties):
     """Each edit is a piece of the kernel source and what to put in its place."""
-    source = _POSE + _LANES + _ARITHMETIC + device_source().replace(*_FEW_ROUNDS)
+    kernels = device_source(check for check in CHECKS if check.name in checks)
+    source = _POSE + _LANES + _ARITHMETIC + kernels.replace(*_FEW_ROUNDS)
+    written, mark, generated = source.partition('#line 1 "program 0"')
     for old, new in edits:
-        assert source.count(old) == 1, old
-        source = source.replace(old, new)
+        assert written.count(old) == 1, old
+        written = written.replace(old, new)
+    source = written + mark + generated
     runtime = loaded(source)
     posed = {
         "platform": "hip",

@@ -32,7 +32,8 @@ def probe(act):
     with (FOLDER / "probes.jsonl").open("a") as record:
         print(json.dumps({**request, "act": act, "pid": os.getpid(), "at": time.monotonic()}), file=record)
     send("Stage", name="open")
-    send("Opened", properties={"platform": "hip", "name": "Staged", "architecture": "gfx942"})
+    platform, architecture = ("cuda", "sm_100") if act == "blackwell" else ("hip", "gfx942")
+    send("Opened", properties={"platform": platform, "name": "Staged", "architecture": architecture})
     send("Stage", name="compile" if act == "compiler-crash" else "integer")
     if act == "slow-compile":
         send("Stage", name="compile")
@@ -86,8 +87,13 @@ def misbehave(act):
         sys.exit()
 
 
-act = next_act()
-if act == "real":
+if WORKER == "builder":
+    sys.stdin.readline()
+    if (crash := FOLDER / "crash-next-build").exists():
+        crash.unlink()
+        os.abort()
+    os.write(REPORTS, b'{"is_usable": true}\n')
+elif (act := next_act()) == "real":
     os.execv(sys.executable, [sys.executable, *sys.argv[2:]])
 elif WORKER == "probe":
     probe(act)

@@ -16,6 +16,7 @@ from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.model.checks import Level
 from hip_exporter.model.device import Properties
 from hip_exporter.model.probe import (
+    COMPILING,
     Asking,
     CheckResult,
     Injection,
@@ -159,6 +160,15 @@ class Trial:
         """Wait until the parent has seen that nobody has been given the GPU, if the request says to."""
         if self.request.asks_for_memory:
             self._report(Asking())
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Do the host's slow work inside. Like compiling, it is off the clock and blames no GPU."""
+        self._report(Stage(COMPILING))
+        try:
+            yield
+        finally:
+            self._report(Stage(self.name))
 
     @contextmanager
     def on_device(self, *kernels: str) -> Iterator[None]:

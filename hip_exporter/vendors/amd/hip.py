@@ -23,7 +23,7 @@ from hip_exporter.vendors.amd.hiprtc import Hiprtc
 from hip_exporter.vendors.amd.rocm import load_rocm
 from hip_exporter.vendors.compute.access import closed_device_file, prepare_environment, refused_device_file
 from hip_exporter.vendors.compute.build_folder import build_folder
-from hip_exporter.vendors.compute.cache import cached
+from hip_exporter.vendors.compute.cache import compile_cached
 from hip_exporter.vendors.compute.gpu import GpuRuntime
 from hip_exporter.vendors.compute.gpu_api import Status, common_skip
 from hip_exporter.vendors.compute.library import Library
@@ -99,6 +99,7 @@ class HipRuntime(GpuRuntime):
         self.properties = self._device.properties(
             ATTRIBUTES, "hip", self._target.partition(":")[0], request.address, decode_version(version)
         )
+        self.properties = replace(self.properties, target=self._target)
         if request.integrated:
             self.properties = replace(self.properties, integrated=True)
 
@@ -119,15 +120,12 @@ class HipRuntime(GpuRuntime):
 
     def compile(self, source: str, otherwise: Fallback | None = None) -> bytes:
         hiprtc = Hiprtc(self._request.address)
-        key = (source, *hiprtc.cache_key(self._target))
-        return cached(
-            self._request.cache_directory, key, lambda: hiprtc.compile(source, self._target), otherwise
-        )
+        return compile_cached(hiprtc, self._target, self._request.cache_directory, source, otherwise)
 
-    def load(self, code: bytes) -> None:
+    def load(self, code: bytes, overlay: bytes = b"") -> None:
         # HIP compiles its copy kernels while it makes a stream, and 7.2 segfaults if it cannot write them.
         with build_folder():
-            super().load(code)
+            super().load(code, overlay)
 
     def make_current(self) -> None:
         self._library.call("hipSetDevice", self._device.handle)

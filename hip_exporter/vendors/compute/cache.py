@@ -9,6 +9,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Protocol
 
 from hip_exporter.vendors.runtime import CannotTestError, Fallback
 
@@ -17,6 +18,19 @@ MAX_ENTRY_BYTES = 16 << 20
 
 _SUFFIX = ".kernels"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class Compiler(Protocol):
+    def cache_key(self, target: str) -> list[str]: ...
+
+    def compile(self, source: str, target: str) -> bytes: ...
+
+
+def compile_cached(
+    compiler: Compiler, target: str, directory: str, source: str, otherwise: Fallback | None = None
+) -> bytes:
+    key = (source, *compiler.cache_key(target))
+    return cached(directory, key, lambda: compiler.compile(source, target), otherwise)
 
 
 def describe_files(paths: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from hip_exporter.model.device import Properties
 from hip_exporter.vendors.compute.gpu_api import STREAM_NON_BLOCKING, Calls, HostFunction, Status
 from hip_exporter.vendors.compute.library import Library
 from hip_exporter.vendors.cpu.limits import usable_bytes
+from hip_exporter.vendors.products import MatrixLibrary
 from hip_exporter.vendors.runtime import CannotTestError, Direction, HostBuffer
 
 _SPIN_SECONDS = 0.001
@@ -28,7 +29,7 @@ class GpuRuntime(ABC):
         self._library = library
         self._calls = calls
         self._stream = 0
-        self._module = 0
+        self._modules: list[int] = []  # the overlay first
         self._kernels: dict[str, int] = {}
         self._spare_events: list[int] = []
         self._borrowed: list[object] = []  # what the library may still point to
@@ -40,24 +41,29 @@ class GpuRuntime(ABC):
     def _allow_shared(self, kernel: int, size_bytes: int) -> None:
         """Let a kernel be launched with this much dynamic shared memory."""
 
-    def load(self, code: bytes) -> None:
+    def load(self, code: bytes, overlay: bytes = b"") -> None:
         if not self._stream:
             self._open_context()
             self._stream = self._library.get(self._calls.create_stream, STREAM_NON_BLOCKING)
-        self._borrowed.append(code)
-        self._module = self._library.get(self._calls.load_module, code)
+        self._borrowed += (code, overlay)
+        self._modules = [self._library.get(self._calls.load_module, each) for each in (overlay, code) if each]
         self._kernels = {}
 
     def has_kernel(self, kernel: str) -> bool:
-        if kernel not in self._kernels:
+        for module in self._modules:
+            if kernel in self._kernels:
+                break
             handle, name = c_void_p(), kernel.encode()
-            self._library.call(self._calls.find_kernel, handle, self._module, name, allow=(Status.NOT_FOUND,))
+            self._library.call(self._calls.find_kernel, handle, module, name, allow=(Status.NOT_FOUND,))
             if handle.value:
                 self._kernels[kernel] = handle.value
         return kernel in self._kernels
 
     def tensor_map(self, address: int, rows: int, columns: int, box_rows: int, box_columns: int) -> bytes:
         raise CannotTestError("unsupported", "This GPU has no tensor memory accelerator.")
+
+    def open_matrix_library(self) -> MatrixLibrary:
+        raise CannotTestError("unsupported", "No matrix library is known for this GPU.")
 
     def free_bytes(self) -> int:
         unused = self._library.get(self._calls.memory_info, c_size_t())
@@ -78,8 +84,8 @@ class GpuRuntime(ABC):
         self._library.call(getattr(self._calls, direction), destination, source, size_bytes, self._stream)
 
     def launch(self, kernel: str, blocks: int, threads: int, *arguments: int, shared_bytes: int = 0) -> None:
-        if kernel not in self._kernels:
-            self._kernels[kernel] = self._library.get(self._calls.find_kernel, self._module, kernel.encode())
+        if not self.has_kernel(kernel):
+            self._library.get(self._calls.find_kernel, self._modules[0], kernel.encode())  # for its error
         if shared_bytes:
             self._allow_shared(self._kernels[kernel], shared_bytes)
         values = (c_uint64 * len(arguments))(*arguments)

@@ -15,10 +15,29 @@ from hip_exporter.model.probe import CallFailure, ProbeRequest
 from hip_exporter.vendors.compute.library import call_site
 from hip_exporter.vendors.cpu.compiler import build_library
 from hip_exporter.vendors.cpu.limits import host_properties, usable_bytes
+from hip_exporter.vendors.products import MatrixLibrary
 from hip_exporter.vendors.runtime import CannotTestError, Direction, Fallback, HostBuffer
 
 _Arguments = c_uint64 * 16  # as kernels/host.h takes them
 _MAX_CORES_AT_ONCE = 4
+
+
+def _open_module(code: bytes) -> ctypes.CDLL:
+    # Loading from memory runs the very bytes that were checked, and works where /tmp is noexec.
+    # The descriptor stays open, because the loader would take its next holder for the same library.
+    # Python builds for old C libraries, such as conda's, have no os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"kernels", 0)
+    if descriptor < 0:
+        raise CannotTestError("no_runtime", f"memfd_create failed: {os.strerror(ctypes.get_errno())}.")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(code)
+    try:
+        module = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+    except OSError as error:
+        message = f"The compiled kernels do not load ({error}). Set CXX to this machine's own compiler."
+        raise CannotTestError("no_runtime", message) from None
+    module.host_run_blocks.argtypes = (c_void_p, _Arguments, *[c_uint32] * 4)
+    return module
 
 
 class CpuRuntime:
@@ -39,31 +58,22 @@ class CpuRuntime:
         self._marks: dict[int, futures.Future[float]] = {}
         self._memory: dict[int, mmap.mmap] = {}
         self._kernels: ctypes.CDLL | None = None
+        self._overlay: ctypes.CDLL | None = None
 
     def compile(self, source: str, otherwise: Fallback | None = None) -> bytes:
         return build_library(source, self._cache_directory, otherwise)
 
-    def load(self, code: bytes) -> None:
-        # Loading from memory runs the very bytes that were checked, and works where /tmp is noexec.
-        # The descriptor stays open, because the loader would take its next holder for the same library.
-        # Python builds for old C libraries, such as conda's, have no os.memfd_create.
-        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"kernels", 0)
-        if descriptor < 0:
-            raise CannotTestError("no_runtime", f"memfd_create failed: {os.strerror(ctypes.get_errno())}.")
-        with open(descriptor, "wb", closefd=False) as file:
-            file.write(code)
-        try:
-            self._kernels = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
-        except OSError as error:
-            message = f"The compiled kernels do not load ({error}). Set CXX to this machine's own compiler."
-            raise CannotTestError("no_runtime", message) from None
-        self._kernels.host_run_blocks.argtypes = (c_void_p, _Arguments, *[c_uint32] * 4)
+    def load(self, code: bytes, overlay: bytes = b"") -> None:
+        self._kernels, self._overlay = _open_module(code), _open_module(overlay) if overlay else None
 
     def has_kernel(self, kernel: str) -> bool:
-        return hasattr(self._kernels, kernel)
+        return hasattr(self._overlay, kernel) or hasattr(self._kernels, kernel)
 
     def tensor_map(self, address: int, rows: int, columns: int, box_rows: int, box_columns: int) -> bytes:
         raise CannotTestError("unsupported", "The cpu device has no tensor memory accelerator.")
+
+    def open_matrix_library(self) -> MatrixLibrary:
+        raise CannotTestError("unsupported", "The cpu device has no matrix library.")
 
     def free_bytes(self) -> int:
         return usable_bytes()
@@ -92,9 +102,10 @@ class CpuRuntime:
         self._queued.append(self._stream.submit(ctypes.memmove, destination, source, size_bytes))
 
     def launch(self, kernel: str, blocks: int, threads: int, *arguments: int, shared_bytes: int = 0) -> None:
-        if self._kernels is None:
+        module = self._overlay if hasattr(self._overlay, kernel) else self._kernels
+        if module is None:
             raise CannotTestError("no_runtime", "No kernels are loaded.")
-        run_blocks, function = self._kernels.host_run_blocks, getattr(self._kernels, kernel)
+        run_blocks, function = module.host_run_blocks, getattr(module, kernel)
         words, step = _Arguments(*arguments), len(self._cores)
 
         def visit(first_block: int) -> None:

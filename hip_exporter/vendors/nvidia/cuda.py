@@ -1,6 +1,7 @@
 """The Runtime for NVIDIA GPUs, on the CUDA driver API."""
 
 import ctypes
+import os
 from ctypes import c_uint32, c_uint64
 
 from msgspec.structs import replace
@@ -9,11 +10,12 @@ from hip_exporter.host.pci import parse_address
 from hip_exporter.model.probe import CallFailure, ProbeRequest, Skip
 from hip_exporter.model.sample import MISMATCHED_LIBRARIES
 from hip_exporter.vendors.compute.access import closed_device_file, prepare_environment
-from hip_exporter.vendors.compute.cache import cached
+from hip_exporter.vendors.compute.cache import compile_cached
 from hip_exporter.vendors.compute.gpu import GpuRuntime
 from hip_exporter.vendors.compute.gpu_api import Status, common_skip
 from hip_exporter.vendors.compute.library import Library
 from hip_exporter.vendors.compute.properties import ListedDevice, list_devices
+from hip_exporter.vendors.nvidia.cublaslt import Cublaslt
 from hip_exporter.vendors.nvidia.cuda_api import (
     ATTRIBUTES,
     CALLS,
@@ -27,7 +29,8 @@ from hip_exporter.vendors.nvidia.cuda_api import (
     Limit,
 )
 from hip_exporter.vendors.nvidia.libraries import has_mismatched_host
-from hip_exporter.vendors.nvidia.nvrtc import Nvrtc
+from hip_exporter.vendors.nvidia.nvrtc import Nvrtc, find_libraries
+from hip_exporter.vendors.products import MatrixLibrary
 from hip_exporter.vendors.runtime import CannotTestError, Fallback
 
 _ENVIRONMENT = {
@@ -121,14 +124,18 @@ class CudaRuntime(GpuRuntime):
         prepare_environment("CUDA_VISIBLE_DEVICES", request.partition.visible_as, _ENVIRONMENT)
         driver = _Driver(request.address)
         super().__init__(driver, CALLS)
+        self._version = driver.get("cuDriverGetVersion")
+        library = next(iter(find_libraries("cublasLt", "cublas", self._version)), None)
+        if library and (request.level != "quick" or request.hunt == "library"):
+            os.environ["CUDA_MODULE_LOADING"] = "LAZY"  # or every one of its kernels would be loaded
         self._request = request
         self._context = 0
         self._device = _choose(list_devices(driver, CALLS), request.address)
-        self._version = driver.get("cuDriverGetVersion")
         major, minor = map(self._device.attribute, (ATTRIBUTES.capability_major, ATTRIBUTES.capability_minor))
-        self.properties = self._device.properties(
+        properties = self._device.properties(
             ATTRIBUTES, "cuda", f"sm_{major}{minor}", request.address, decode_version(self._version)
         )
+        self.properties = replace(properties, matrix_library=library)
 
     @property
     def most_shared_bytes(self) -> int:
@@ -136,8 +143,10 @@ class CudaRuntime(GpuRuntime):
 
     def compile(self, source: str, otherwise: Fallback | None = None) -> bytes:
         nvrtc, target = Nvrtc(self._version, self._request.address), self.properties.architecture
-        key = (source, *nvrtc.cache_key(target))
-        return cached(self._request.cache_directory, key, lambda: nvrtc.compile(source, target), otherwise)
+        return compile_cached(nvrtc, target, self._request.cache_directory, source, otherwise)
+
+    def open_matrix_library(self) -> MatrixLibrary:
+        return Cublaslt(self.properties, self._stream, self._request.address)
 
     def tensor_map(self, address: int, rows: int, columns: int, box_rows: int, box_columns: int) -> bytes:
         room = ctypes.create_string_buffer(2 * TENSOR_MAP_BYTES)

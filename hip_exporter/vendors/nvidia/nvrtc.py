@@ -34,13 +34,7 @@ class Nvrtc:
     def __init__(self, driver_version: int, device: str = "") -> None:
         self._driver_major = driver_version // 1000
         self._device = device
-        found = (
-            os.path.realpath(path)
-            for major in range(self._driver_major, _OLDEST_MAJOR - 1, -1)
-            for folder in _folders(major)
-            if os.path.exists(path := f"{folder}/libnvrtc.so.{major}")
-        )
-        self.paths = list(dict.fromkeys(found))
+        self.paths = find_libraries("nvrtc", "cuda_nvrtc", driver_version)
 
     def cache_key(self, target: str) -> list[str]:
         return [*_options(target), *describe_files(self.paths)]
@@ -94,11 +88,22 @@ def _options(target: str) -> list[str]:
     ]
 
 
-def _folders(major: int) -> Iterator[str]:
+def find_libraries(name: str, wheel: str, driver_version: int) -> list[str]:
+    """List the copies of a toolkit's library that this driver can use, the newest major release first."""
+    found = (
+        os.path.realpath(path)
+        for major in range(driver_version // 1000, _OLDEST_MAJOR - 1, -1)
+        for folder in _folders(major, wheel)
+        if os.path.exists(path := f"{folder}/lib{name}.so.{major}")
+    )
+    return list(dict.fromkeys(found))
+
+
+def _folders(major: int, wheel: str) -> Iterator[str]:
     for variable in ("CUDA_HOME", "CUDA_PATH"):
         if toolkit := os.environ.get(variable):
             yield from (f"{toolkit}/lib64", f"{toolkit}/lib")
     for packages in filter(os.path.isabs, sys.path):
-        yield from (f"{packages}/nvidia/cu{major}/lib", f"{packages}/nvidia/cuda_nvrtc/lib")
+        yield from (f"{packages}/nvidia/cu{major}/lib", f"{packages}/nvidia/{wheel}/lib")
     yield from filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     yield from (f"{sys.prefix}/lib", f"/usr/local/cuda-{major}/lib64", *_SYSTEM_FOLDERS)

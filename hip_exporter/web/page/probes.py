@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hip_exporter.model.health import Finding
 from hip_exporter.model.probe import CheckResult, Mismatch, ProbeResult, Skip
 from hip_exporter.model.snapshot import CheckStatus, GpuStatus, ProbeStatus
+from hip_exporter.model.tensor_path import unreached_tensor_path
 from hip_exporter.web.page.holders import count_processes
 from hip_exporter.web.page.markup import (
     Html,
@@ -165,6 +166,8 @@ def _panel(probe: ProbeStatus, findings: Sequence[Finding], now: float, unprobed
         notes.append(tag("p.note", "A fault can strike seldom, so these later passes do not clear the GPU."))
     elif last and not last.skip and not findings and not _has_nothing_to_add(last):
         notes.append(tag("p.note", tag("b", f"Last {_kind(last)}: "), sentence(last.message)))
+    if last and not probe.has_reached_tensor_path and (why := unreached_tensor_path(last)):
+        notes.append(tag("p.note", sentence(why)))
     rows = _check_rows(probe, now)
     checks = tag(
         "section",

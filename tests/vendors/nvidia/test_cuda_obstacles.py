@@ -63,7 +63,7 @@ def test_versions(number, version):
 @pytest.mark.parametrize(("mask", "seen"), [("GPU-ab", "cuInit GPU-ab"), (None, "cuInit")])
 def test_an_inherited_mask_is_replaced(probe, mask, seen):
     transcript = probe(env={"CUDA_VISIBLE_DEVICES": "3,1"}, partition=Partition(visible_as=mask), level=None)
-    assert transcript.calls[0] == seen
+    assert transcript.calls[:2] == ["cuDriverGetVersion", seen]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Generated programs: the generator, and the tables of operations that it draws from."""
