@@ -135,13 +135,12 @@ class Prober:
 
     @property
     def awaits_gap(self) -> bool:
-        """Whether a probe is due, and only a job is in its way."""
-        occupancy, skips = self.tenancy.occupancy, (one.status.skip for one in self.gpu.targets.values())
-        is_blocked = any(skip and skip.reason == "busy" for skip in skips)
-        has_job = occupancy.allocated or (occupancy.pids and occupancy.is_in_gap(time.monotonic()))
-        return bool(
-            is_blocked and has_job and self._has_scheduler and not self.runner.probe and not self._closed
-        )
+        """Whether a probe is due, and a job or what it has left behind may be all that is in its way."""
+        occupancy, now, reading = self.tenancy.occupancy, time.monotonic(), self.gpu.reading
+        is_due = any(one.next_attempt(self.settings.probe, "quick", now) for one in self.gpu.targets.values())
+        has_job = self._has_scheduler and (occupancy.allocated or occupancy.is_in_gap(now))
+        is_ruled_out = self._closed or self.pause() or (reading and reading.exclusive == "mig")
+        return bool(is_due and has_job and not is_ruled_out and not self.runner.probe)
 
     @property
     def _has_scheduler(self) -> bool:

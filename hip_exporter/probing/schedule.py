@@ -80,13 +80,11 @@ def tenants(reading: Reading | None) -> frozenset[int] | None:
 def observe(before: Occupancy, reading: Reading | None, allocated: bool | None, now: float) -> Occupancy:
     """Take in one look, which must not show our own probe. `allocated` is None when unsure."""
     pids = tenants(reading)
+    released_at = _released_at(before, pids, allocated, now)
     if reading is None or pids is None:
-        return Occupancy(idle_since=None, allocated=allocated, peak=before.peak)
+        return Occupancy(idle_since=None, allocated=allocated, released_at=released_at, peak=before.peak)
     free = not pids and allocated is False
     idle_since = None if not free else now if before.idle_since is None else before.idle_since
-    released_at = None
-    if allocated is False:  # a job's processes may outlast it for a moment
-        released_at = now if before.allocated else before.released_at if pids <= before.pids else None
     used = reading.memory_used_bytes
     after = Occupancy(idle_since, now, pids, allocated, used, released_at, _peak(before.peak, reading, pids))
     if (
@@ -98,6 +96,18 @@ def observe(before: Occupancy, reading: Reading | None, allocated: bool | None, 
     ):
         return replace(after, level_since=before.level_since, used_bytes=before.used_bytes)
     return after
+
+
+def _released_at(
+    before: Occupancy, pids: frozenset[int] | None, allocated: bool | None, now: float
+) -> float | None:
+    """A job's processes may outlast it for a moment, and so may its memory, with no owner in sight."""
+    if allocated is not False:
+        return None
+    if before.allocated is not False:
+        return now
+    has_nobody_come = before.is_in_gap(now) if pids is None else pids <= before.pids
+    return before.released_at if has_nobody_come else None
 
 
 def _peak(before: Peak, reading: Reading, pids: frozenset[int]) -> Peak:

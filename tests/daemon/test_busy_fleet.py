@@ -1,6 +1,7 @@
 """How a GPU that always has a job is proved: between its jobs, beside them, and in its idle time."""
 
 import json
+import os
 import subprocess
 import time
 
@@ -13,6 +14,7 @@ from rigs import tools
 from rigs.amd_cards import MI300X
 from rigs.amd_tree import AmdTree
 from rigs.daemon import Daemon, eventually
+from rigs.fake_nvml import RESERVED_BYTES, SIZE_BYTES, FakeNvml
 from rigs.kubelet import Kubelet
 from rigs.staged import Stage
 
@@ -27,6 +29,12 @@ int adjtimex(struct timex* clock) {
   return clock->maxerror < 0 ? -1 : 0;
 }
 """
+# The size of a file gives the seconds, since that changes in one step.
+SKIPPING_CLOCK = """
+import os, time
+true_monotonic, skipped = time.monotonic, os.path.join(os.path.dirname(__file__), "skipped")
+time.monotonic = lambda: true_monotonic() + os.path.getsize(skipped)
+"""
 
 
 class Node:
@@ -38,9 +46,9 @@ class Node:
         (folder / "proc/self/ns").mkdir(parents=True)
         (folder / "proc/self/ns/pid").symlink_to(HOST_PID_NAMESPACE)
 
-    def daemon(self, *flags):
+    def daemon(self, *flags, env=None):
         paths = f"--path.sysfs={self.tree.root}", f"--path.procfs={self._folder / 'proc'}"
-        return Daemon(self._folder, *paths, self.kubelet.flag, *flags, command=self.stage.command)
+        return Daemon(self._folder, *paths, self.kubelet.flag, *flags, env=env, command=self.stage.command)
 
     def allocate(self):
         self._jobs += 1
@@ -83,17 +91,52 @@ def test_a_fault_is_found_in_the_first_gap_of_3_seconds_at_the_default_settings(
     assert stage.probes()[1]["at"] - released < 3
 
 
-def test_each_gap_gets_the_probe_that_is_due_and_no_pod_gets_one_beside_it(node, stage):
+def test_each_gap_gets_a_probe_and_no_pod_gets_one_beside_it_at_the_default_settings(node, stage, tmp_path):
+    """Each Pod takes six minutes, by the clock of the daemon and its sampler."""
+    (tmp_path / "sitecustomize.py").write_text(SKIPPING_CLOCK)
+    skipped = tmp_path / "skipped"
+    skipped.write_bytes(b"")
     node.allocate()
-    with node.daemon("--probe.interval=1s", "--probe.standard-interval=0") as daemon:
-        for gap in range(1, 4):
+    with node.daemon(env={"PYTHONPATH": f"{tmp_path}:{tools.REPOSITORY}"}) as daemon:
+        levels = []
+        for due in (["quick"], ["quick", "standard"], ["quick"]):
             daemon.wait_for(blocked)
-            assert len(stage.probes()) == gap - 1
+            assert len(stage.probes()) == len(levels)
             node.release()
             released = time.monotonic()
-            daemon.wait_for(lambda now, gap=gap: runs(now) == gap)
+            levels.extend(due)
+            daemon.wait_for(lambda now: runs(now) == len(levels))
             node.allocate()
-            assert stage.probes()[-1]["at"] - released < 3
+            assert stage.probes()[-len(due)]["at"] - released < 3
+            os.truncate(skipped, skipped.stat().st_size + 360)
+            daemon.status()  # which wakes its loop
+    assert [probe["level"] for probe in stage.probes()] == levels
+
+
+@pytest.mark.parametrize(
+    ("when", "free_mib", "is_freed_late"),
+    [("steady", 500, False), ("always", 500, False), ("steady", 9000, False), ("idle", 500, True)],
+    ids=["full-under-steady", "full-under-always", "before-its-turn", "memory-outlasts-the-job"],
+)
+def test_a_gap_is_used_whatever_kept_the_probe_waiting(tmp_path, stage, when, free_mib, is_freed_late):
+    nvml = FakeNvml(tmp_path)
+    (gpu,) = nvml.gpus
+    held_bytes = SIZE_BYTES - RESERVED_BYTES - (free_mib << 20)
+    gpu.set_processes({4242: held_bytes})
+    set_clocks(10, stage)
+    flags = f"--probe.when={when}", "--probe.steady-for=0s", "--sample.interval=1h"
+    with Kubelet() as kubelet:
+        kubelet.allocate("team", "job", "main", "nvidia.com/gpu", gpu.uuid)
+        with Daemon(
+            tmp_path, *nvml.flags, kubelet.flag, *flags, env=nvml.env, command=stage.command
+        ) as daemon:
+            daemon.wait_for(lambda now: now.select("hip_gpu_pod_info"))
+            gpu.set_processes(unlisted_bytes=held_bytes * is_freed_late)
+            kubelet.delete("team", "job")
+            if is_freed_late:
+                daemon.wait_for(lambda now: not now.select("hip_gpu_pod_info"))
+                gpu.set_processes()
+            daemon.wait_for(runs, 20)  # with no cycle, and before probe.idle_for
 
 
 @pytest.mark.parametrize("node", [8], indirect=True)
