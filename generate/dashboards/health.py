@@ -92,9 +92,14 @@ def proved(selector: str, seconds: int) -> str:
 
 
 def described(expression: str, labels: str, selector: str) -> str:
-    """Add labels of each GPU's identity, and `withdrawn` if it is out of scheduling."""
+    """Add labels of each GPU's identity, and `withdrawn`: `yes`, or `reported` by a node condition alone."""
     named = joined(expression, labels, f"hip_gpu_info{{{selector}}}")
-    withdrawn = f'label_replace(hip_gpu_withdrawn{{{selector}}} == 1, "withdrawn", "yes", "", "")'
+    told = f"hip_gpu_withdrawn{{{selector}}} == 1"
+    heeded = f'{told} and on (instance) hip_exporter_withdrawal_up{{method!="node_condition"}}'
+    withdrawn = " or on (instance, gpu) ".join(
+        f'label_replace({gpus}, "withdrawn", "{word}", "", "")'
+        for gpus, word in ((heeded, "yes"), (told, "reported"))
+    )
     return joined(named, "withdrawn", f"{withdrawn} or on (instance, gpu) hip_gpu_info{{{selector}}}")
 
 

@@ -18,6 +18,13 @@ class GpuWithdrawal(Struct, frozen=True):
     held: Hold | None = None
     message: str = ""
 
+    @property
+    def state(self) -> Literal["withdrawn", "reported"] | None:
+        """The scheduler reads no node condition, so that alone keeps no Pod off the GPU."""
+        if self.methods == ("node_condition",):
+            return "reported"
+        return "withdrawn" if self.methods else None
+
 
 class NodeWithdrawal(Struct, frozen=True):
     """The state of each method that is in use."""

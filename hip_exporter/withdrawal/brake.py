@@ -27,7 +27,7 @@ class _Table(Struct):
 
 
 class Count(Struct, frozen=True):
-    """Of the nodes on which a taint is turned on."""
+    """Of the GPU nodes on which a taint is turned on."""
 
     withdrawn: int  # but for this one
     nodes: int

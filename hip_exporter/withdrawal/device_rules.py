@@ -22,7 +22,7 @@ _VERSIONS = {
     "resourceslices": ("v1", "v1beta2", "v1beta1"),
 }
 # NVIDIA's and AMD's drivers give a partition its card's address or UUID, in one of these.
-_CARD_ATTRIBUTES = ("pciBusID", "pciAddr", "parentPciAddr", "uuid", "parentUUID")
+_CARD_ATTRIBUTES = ("pciBusID", "pcieBusID", "pciAddr", "parentPciAddr", "uuid", "parentUUID")
 
 
 class Device(Struct, frozen=True):
@@ -97,9 +97,9 @@ class _DeviceTaintRuleList(Struct):
 def wanted_rules(
     key: str, out: Iterable[str], devices: Mapping[Device, str | None], existing: Iterable[Rule]
 ) -> set[Rule]:
-    """Give the rules for the GPUs that are `out`. One for a device that has gone waits for its return."""
+    """Give the rules for the GPUs that are `out`. One stands until its device is seen to be another GPU."""
     addresses = set(out)
-    waiting = (rule for rule in existing if rule.gpu in addresses and rule.device not in devices)
+    waiting = (rule for rule in existing if rule.gpu in addresses and not devices.get(rule.device))
     listed = (Rule(key, device, gpu) for device, gpu in devices.items() if gpu and gpu in addresses)
     return {*listed, *(Rule(key, rule.device, rule.gpu) for rule in waiting)}
 

@@ -85,10 +85,11 @@ class Taints(Reconciler[_Wanted]):
 
         existing: dict[str, Rule] = {}
         rules: set[Rule] = set()
-        out: frozenset[str] = frozenset()
+        out = self.tainted_gpus  # as last known, if the rules cannot be read
         with _noted(errors, "device_taint"):
             existing = self._read_rules(wanted) if wanted.device_taint or has_place else {}
             rules = set(existing.values())  # which stand, if the devices cannot be read
+            out = frozenset(rule.gpu for rule in rules)
             rules, out = self._plan_rules(wanted, existing, errors)
 
         # What is withdrawn already stays so, whatever the rest of the fleet has done since.
@@ -104,11 +105,13 @@ class Taints(Reconciler[_Wanted]):
         with _noted(errors, "taint"):
             node = self._write_taint(node, wanted.taint if wants_taint else None)
         with _noted(errors, "device_taint"):
+            # The server may refuse a rule that is yet to be made.
+            self.tainted_gpus -= {rule.gpu for rule in rules.difference(existing.values())}
             self._rules.change(node, existing, rules)
-            if out or "device_taint" not in errors:
-                self.tainted_gpus = out
+            self.tainted_gpus = out
         if not (wants_taint or rules or (errors and (has_place or was_tainted or existing))):
-            brake.set_label(self._api, node, "false" if wanted.is_on else None)
+            # A node with no GPU must not add to the number of which the brake takes its share.
+            brake.set_label(self._api, node, "false" if wanted.uuids else None)
         return self._next_look(is_busy=wants_taint or bool(rules) or decision.has_failed)
 
     def _next_look(self, *, is_busy: bool) -> float:
@@ -141,13 +144,22 @@ class Taints(Reconciler[_Wanted]):
         }
         devices = self._rules.devices({**dict.fromkeys(out), **wanted.uuids})
         rules = wanted_rules(wanted.device_taint, out, devices, existing.values())
-        if wanted.uuids and not any(devices.values()):
+        with_rules = frozenset(rule.gpu for rule in rules)
+        drivers = {device.driver for device, gpu in devices.items() if gpu}
+        strangers = [one.device for one, gpu in devices.items() if not gpu and one.driver in drivers]
+        if wanted.uuids and not drivers:
             errors["device_taint"] = (
                 f"no ResourceSlice of {self._api.node_name} has a device with a GPU's PCI address or UUID. "
                 "It needs the vendor's DRA driver. With a device plugin, use withdraw.taint."
             )
-            return rules, frozenset(rule.gpu for rule in rules)
-        return rules, frozenset(out)  # a GPU that its driver does not list needs no rule
+        elif strangers and (unfound := out - with_rules):
+            errors["device_taint"] = (
+                f"no device has the PCI address or UUID of {min(unfound)}, which may be {min(strangers)}. "
+                "Upgrade the DRA driver, or use withdraw.taint."
+            )
+        else:
+            return rules, frozenset(out)  # a GPU that its driver does not list needs no rule
+        return rules, with_rules
 
     def _write_taint(self, node: Node, key: str | None) -> Node:
         """Leave the node with our taint of this key alone. Somebody else's of the same key does as well."""

@@ -120,9 +120,9 @@ class Withdrawer:
         methods = tuple(method for method, is_told in told.items() if is_told)
         if not methods:
             return _held("max_share" if taints and taints.braked else "undelivered", rules)
-        told_text = _ONLY_REPORTED if methods == ("node_condition",) else _WITHDRAWN
-        how = " and ".join(_METHODS[method] for method in methods)
-        return GpuWithdrawal(rules, methods, None, told_text.format(rules=", ".join(rules), how=how))
+        outcome, how = GpuWithdrawal(rules, methods), " and ".join(_METHODS[method] for method in methods)
+        told_text = _ONLY_REPORTED if outcome.state == "reported" else _WITHDRAWN
+        return replace(outcome, message=told_text.format(rules=", ".join(rules), how=how))
 
     def _notes(self, errors: dict[Method, str | None], withdraw: WithdrawSettings) -> Iterator[str]:
         yield from (f"withdraw.{method}: {error.rstrip('.')}." for method, error in errors.items() if error)

@@ -70,6 +70,7 @@ def test_plain_manifests_are_what_the_chart_renders(tmp_path, monkeypatch):
         ({"profile": ""}, "Set profile to rocm or nvidia"),
         *(({"config": {"withdraw": {way: True}}}, "forgotten") for way in WAYS_WITH_A_TOKEN),
         ({**TAINTING, "hostPaths": {"state": "/run/state"}}, "outlasts a reboot"),
+        ({**TAINTING, "hostPaths": {"state": "//tmp/state"}}, "outlasts a reboot"),
         ({**TAINTING, "config": {**TAINTING["config"], "path": {"state": "/tmp/a"}}}, "outlasts the Pod"),
         ({"nodeSelecter": {}}, "nodeSelecter"),
         ({"config": {"probes": {}}}, "probes"),
@@ -101,6 +102,15 @@ def test_values_win_over_the_profile_and_keep_its_other_keys():
         "probe": {"standard_interval": 0, "when": "never"},
         "web": {"listen_address": ":10942"},
     }
+
+
+@pytest.mark.parametrize(
+    ("attribution", "asks"), [({"kubelet_socket": None}, True), (None, True), ({"kubelet_socket": ""}, False)]
+)
+def test_a_setting_with_no_value_leaves_the_kubelet_asked(attribution, asks):
+    """The example has such lines. With nobody to ask, a GPU that a Pod has been given would be probed."""
+    (config_map,) = rendered("ConfigMap", {"profile": "nvidia", "config": {"attribution": attribution}})
+    assert bool(yaml.safe_load(config_map["data"]["config.yaml"])["attribution"]["kubelet_socket"]) == asks
 
 
 def pod_spec(values):

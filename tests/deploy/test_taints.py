@@ -234,6 +234,26 @@ def test_without_a_dra_driver_the_node_is_still_tainted_and_status_says_why(tmp_
     assert "the vendor's DRA driver" in errors["device_taint"]
 
 
+def test_a_gpu_that_may_be_a_device_that_is_not_recognised_is_not_called_withdrawn(tmp_path, fleet, tree):
+    bad, *good = tree.addresses
+    fleet.publish(["unknown", *good])
+    with fleet.daemon(tmp_path, tree, "--withdraw.device-taint=true", "--probe.when=never") as daemon:
+        fail(daemon, tree)
+        eventually(lambda: daemon.logs("withdrawn") or daemon.logs("not withdrawn"))
+        assert withdrawal(daemon)["held"] == "undelivered"
+        assert bad in daemon.status()["withdrawal"]["errors"]["device_taint"]
+        fleet.publish(good)
+        eventually(lambda: withdrawal(daemon)["methods"] == ["device_taint"], 60)
+
+
+def test_a_node_with_no_gpu_does_not_loosen_the_brake(tmp_path, fleet):
+    """With no nodeSelector, the chart runs on every node."""
+    fleet.kubectl("label", "node", NODE, f"{LABEL}=false")
+    with fleet.daemon(tmp_path, AmdTree(tmp_path / "sys", []), "--withdraw.taint=true", "--probe.when=never"):
+        eventually(lambda: fleet.labelled("false") + fleet.labelled("true") == [])
+    assert fleet.taints() == []
+
+
 def test_somebody_elses_taint_of_the_same_key_is_never_removed(tmp_path, fleet, tree):
     theirs = OURS | {"value": "by-hand"}
     fleet.kubectl("patch", "node", NODE, f"--patch={json.dumps(taints(theirs))}")

@@ -163,12 +163,14 @@ def test_processes_are_counted_with_their_memory_where_all_of_it_is_known(proces
     assert words in text(node([replace(healthy_gpu(0), reading=Reading(processes=tuple(processes)))]))
 
 
-@pytest.mark.parametrize("methods", [("amd_socket",), ()])
+@pytest.mark.parametrize("methods", [("amd_socket",), ("taint", "node_condition"), ("node_condition",), ()])
 def test_a_withdrawal_is_explained_and_is_claimed_only_once_it_is_made(methods):
     withdrawal = GpuWithdrawal(("wrong_answer",), methods, message="As the settings ask.")
     page = text(node([replace(snapshots.with_wrong_answer(healthy_gpu(0), "sm17"), withdrawal=withdrawal)]))
     assert withdrawal.message in page
-    assert page.count("withdrawn") == (2 if methods else 0)
+    is_only_reported = methods == ("node_condition",)
+    assert page.count("withdrawn") == (2 if methods and not is_only_reported else 0)
+    assert page.count("reported") == (2 if is_only_reported else 0)
     assert ("jobs can still land" in page) == (not methods)
 
 

@@ -52,6 +52,7 @@ def device(name):
         ("v1", described(**{"resource.kubernetes.io/pciBusID": BAD}), BAD),
         ("v1", described(**{"resource.kubernetes.io/pciBusID": "00000000:2B:00.0"}), GOOD),
         ("v1", described(uuid=UUID), BAD),
+        ("v1", described(uuid="GPU-1", pcieBusID=GOOD), GOOD),
         ("v1beta2", described(uuid="MIG-1", parentUUID=UUID), BAD),
         ("v1beta1", {"basic": described(pciAddr=GOOD)}, GOOD),
         ("v1", described(productName=BAD, pciBusID="0000:3c:00.0"), None),
@@ -87,9 +88,17 @@ def test_rules_are_written_in_the_servers_version_through_its_upgrades():
         ([BAD], {"gpu-0": GOOD, "gpu-1": BAD}, {"gpu-1"}),
         ([BAD], {"gpu-1": GOOD}, {"gpu-0"}),
         ([BAD], {"gpu-0": GOOD}, set()),
+        ([BAD], {"gpu-0": None}, {"gpu-0"}),
         ([], {"gpu-0": BAD}, set()),
     ],
-    ids=["partitions", "renumbered", "left-the-slice", "its-name-was-taken", "returned"],
+    ids=[
+        "partitions",
+        "renumbered",
+        "left-the-slice",
+        "its-name-was-taken",
+        "its-uuid-is-unread",
+        "returned",
+    ],
 )
 def test_a_rule_follows_its_card(out, devices, tainted):
     listed = {device(name): gpu for name, gpu in devices.items()}

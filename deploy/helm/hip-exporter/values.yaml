@@ -11,7 +11,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The daemon's settings, as in config.example.yaml. They win over the profile's. A change rolls the Pods.
+# The daemon's settings, as in config.example.yaml. A change rolls the Pods.
+# Those with a value win over the profile's, and "" takes one of the profile's away.
 config: {}
 # With a node condition or a taint in config.withdraw: holds each Pod to those, on its own node.
 # It needs Kubernetes 1.30. Without it, any of the Pods could change every node.

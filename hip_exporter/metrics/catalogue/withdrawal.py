@@ -6,7 +6,8 @@ from hip_exporter.model.snapshot import GpuStatus, Snapshot
 GPU_WITHDRAWAL: tuple[Family[GpuStatus], ...] = (
     Family(
         "hip_gpu_withdrawn",
-        "Whether Kubernetes has been told to keep new Pods off the GPU. Needs `withdraw`.",
+        "Whether a taint or AMD's socket keeps Pods off the GPU or, with no taint on, the node condition "
+        "reports it. Needs `withdraw`.",
         lambda gpu: bool(gpu.withdrawal.methods) if gpu.withdrawal else None,
     ),
     Family(

@@ -68,12 +68,12 @@ def _summary(gpu: GpuStatus, findings: list[Finding], probed: Html) -> Html:
     identity, reading, word = gpu.identity, gpu.reading or Reading(), standing(gpu)
     word = "ok" if word == "drill" else word
     number = None if identity.index is None or identity.vendor == "cpu" else f"GPU {identity.index}"
-    states = {
-        "drill": any(finding.drill for finding in findings),
-        "paused": gpu.paused_until_unix is not None and word != "paused",
-        "suspended": reading.suspended,
-        "withdrawn": bool(gpu.withdrawal and gpu.withdrawal.methods),
-    }
+    states = (
+        any(finding.drill for finding in findings) and "drill",
+        gpu.paused_until_unix is not None and word != "paused" and "paused",
+        reading.suspended and "suspended",
+        gpu.withdrawal and gpu.withdrawal.state,
+    )
     faults = ", ".join(dict.fromkeys(title(finding) for finding in findings if not finding.drill))
     return tag(
         "summary",
@@ -91,7 +91,7 @@ def _summary(gpu: GpuStatus, findings: list[Finding], probed: Html) -> Html:
             tag("b.faults", faults) if faults else None,
             tag(
                 "span",
-                (tag(f"span.badge.{name}", name) for name, holds in states.items() if holds),
+                (tag(f"span.badge.{name}", name) for name in states if isinstance(name, str)),
                 _vitals(gpu),
             ),
             tag("span.quiet", probed),

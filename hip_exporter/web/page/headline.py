@@ -58,11 +58,11 @@ def subtitle(snapshot: Snapshot, now: float) -> Html:
         known = ["This machine has no GPU, so the checks run on its processor."]
     pauses = [gpu.paused_until_unix for gpu in snapshot.gpus if gpu.paused_until_unix is not None]
     drills = [one.ends_unix for gpu in snapshot.gpus for one in gpu.findings if one.drill and one.ends_unix]
-    withdrawn = sum(bool(gpu.withdrawal and gpu.withdrawal.methods) for gpu in snapshot.gpus)
+    withdrawals = Counter(gpu.withdrawal.state for gpu in snapshot.gpus if gpu.withdrawal)
     return dotted(
         _tally(snapshot),
         *known,
-        f"{withdrawn} withdrawn" if withdrawn else None,
+        *(f"{count} {state}" for state, count in withdrawals.items() if state),
         join("paused until ", until(max(pauses), now)) if pauses else None,
         join("drill until ", until(max(drills), now)) if drills else None,
     )

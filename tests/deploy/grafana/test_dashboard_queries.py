@@ -45,10 +45,14 @@ def test_a_gpu_is_proved_if_all_of_it_has_passed_lately(tmp_path, series, proved
     check(tmp_path, series, "fleet", {"Proved, last hour": [({}, proved)]})
 
 
-@pytest.mark.parametrize(("withdrawn", "labels"), [(1, {"withdrawn": "yes"}), (0, {})])
-def test_a_withdrawn_gpu_is_marked(tmp_path, withdrawn, labels):
+@pytest.mark.parametrize(
+    ("withdrawn", "method", "labels"),
+    [(1, "taint", {"withdrawn": "yes"}), (1, "node_condition", {"withdrawn": "reported"}), (0, "taint", {})],
+)
+def test_a_withdrawn_gpu_is_marked(tmp_path, withdrawn, method, labels):
     series = finding("hang") | of_gpu("hip_gpu_health_status", 1, state="failed")
     series |= of_gpu("hip_gpu_info", 1, serial="S1") | of_gpu("hip_gpu_withdrawn", withdrawn)
+    series |= of_node("hip_exporter_withdrawal_up", 1, method=method)
     row = {"instance": "a", "gpu": GPU, "rule": "hang", "serial": "S1"} | labels
     check(tmp_path, series, "fleet", {"GPUs that need attention": [(row, 3)]})
 

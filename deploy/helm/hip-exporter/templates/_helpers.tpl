@@ -19,10 +19,10 @@ labels:
 {{- required "Set profile to rocm or nvidia, which probe the GPUs, or to sampling, which only reads them." .Values.profile }}
 {{- end }}
 
-{{/* Takes root and key. Gives the profile's value under that key, with the user's merged over it. */}}
+{{/* Takes root, key and own. Gives the profile's value under that key, with the user's own merged over it. */}}
 {{- define "hip-exporter.overProfile" -}}
 {{- $profile := get (.root.Files.Get "files/profiles.yaml" | fromYaml) (include "hip-exporter.profile" .root) }}
-{{- mergeOverwrite (get $profile .key) (get .root.Values .key | default dict | deepCopy) | toYaml }}
+{{- mergeOverwrite (get $profile .key) (.own | default dict | deepCopy) | toYaml }}
 {{- end }}
 
 {{/* Every setting is in this file and none in a flag, so that commands in the Pod have them too. */}}
@@ -31,7 +31,14 @@ labels:
 {{- if .Values.webConfigSecret }}
 {{- $_ := set $web "config" (dict "file" "/etc/hip-exporter/web/web-config.yml") }}
 {{- end }}
-{{- set (include "hip-exporter.overProfile" (dict "root" . "key" "config") | fromYaml) "web" $web | toYaml }}
+{{- /* A setting with no value, as config.example.yaml has them, must not take the profile's away. */}}
+{{- $own := dict }}
+{{- range $section, $settings := .Values.config }}
+{{- range $name, $value := $settings }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $own $section (set (get $own $section | default dict) $name $value) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- set (include "hip-exporter.overProfile" (dict "root" . "key" "config" "own" $own) | fromYaml) "web" $web | toYaml }}
 {{- end }}
 
 {{/* Takes root, key and usual. Gives a setting of config.withdraw, where true means the usual value. */}}

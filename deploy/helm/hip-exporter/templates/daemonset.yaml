@@ -111,7 +111,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
           resources:
-            {{- include "hip-exporter.overProfile" (dict "root" . "key" "resources") | nindent 12 }}
+            {{- include "hip-exporter.overProfile" (dict "root" . "key" "resources" "own" .Values.resources) | nindent 12 }}
             {{- if .Values.adminClaim }}
             claims: [{name: gpus}]
             {{- end }}

@@ -12,7 +12,7 @@
 {{- if eq $profile "sampling" -}}
 {{- fail "config.withdraw needs profile=rocm or nvidia: under sampling, a fault is forgotten when the Pod ends." -}}
 {{- end -}}
-{{- if regexMatch "^/(run|var/run|tmp|dev/shm)(/|$)" .Values.hostPaths.state -}}
+{{- if regexMatch "^/(run|var/run|tmp|dev/shm)(/|$)" (clean .Values.hostPaths.state) -}}
 {{- fail "config.withdraw needs a hostPaths.state that outlasts a reboot, or a fault would be forgotten." -}}
 {{- end -}}
 {{- $state := get ((.Values.config).path | default dict) "state" | default "/var/lib/hip-exporter" | toString | clean -}}
