@@ -61,7 +61,7 @@ def test_a_broken_driver_behind_a_hidden_bus_is_not_a_missing_gpu(nvml, daemon):
     nvml.set(Init=VERSION_MISMATCH)
     with daemon:
         metrics = daemon.wait_for(lambda now: now.value("hip_exporter_backend_up") == 0)
-    assert metrics.findings(nvml.gpus[0].address) == {"telemetry_lost"}
+    assert metrics.findings(nvml.gpus[0].address) == {"cannot_start", "telemetry_lost"}
 
 
 def test_an_xid_in_a_late_sample_is_counted(nvml, daemon):

@@ -117,7 +117,7 @@ def test_a_broken_driver_is_explained_and_is_picked_up_once_mended(daemon, nvml)
     metrics = daemon.wait_for(lambda metrics: up(metrics, nvml) == [0, 0])
     assert metrics.by("backend", "hip_exporter_backend_up") == {"nvidia": 0}
     assert not metrics.select("hip_gpu_power_watts")
-    assert metrics.verdict(nvml.gpus[0].address) == "unknown"
+    assert metrics.verdict(nvml.gpus[0].address) == "failed"
     nvml.set(Init="")
     daemon.wait_for(lambda metrics: up(metrics, nvml) == [1, 1])
 
