@@ -375,3 +375,29 @@ def test_what_a_green_row_would_hide_is_told_at_the_top(show, served, width):
         refresh(page)
         assert page.locator(".notice").filter(has_text=words).bounding_box()["y"] < 400
         assert page.locator(".tile.ok").count() == 0
+
+
+def test_the_way_from_a_fault_to_its_proof_can_be_read_on_each_screen(show, tmp_path):
+    tree = AmdTree(tmp_path / "sys", [MI300X] * 2)
+    sick = tree.addresses[0]
+    for gpu in tree.gpus:
+        tree.add_process(100 + gpu.number, gpu)
+
+    def assert_shown(*phrases):
+        def is_shown(page):
+            refresh(page)
+            text = page.locator("body").inner_text()  # only what is drawn
+            return all(phrase in text for phrase in phrases)
+
+        for width, page in pages.items():
+            eventually(lambda page=page: is_shown(page))
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+
+    flags = f"--path.sysfs={tree.root}", "--sample.interval=200ms", "--gpus.expected=3"
+    with Daemon(tmp_path, *flags, "--health.driver-grace=0") as daemon:
+        pages = {width: show(daemon.url, width) for width in (1200, 390)}
+        assert_shown("2 never probed", "Not probed: it is in use")
+        tree.gpus[0].report_uncorrectable()
+        assert_shown("has failed. The node should have 3 GPUs", "jobs can still land", "as root")
+        assert daemon.run("clear", sick).returncode == 0
+        assert_shown("1 of 2 GPUs awaits proof", f"hip-exporter retest {sick}", "jobs can still land")
