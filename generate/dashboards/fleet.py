@@ -51,7 +51,7 @@ def _totals() -> list[Panel]:
         "Unknown": ("GPUs that cannot be judged, or are paused.", in_state(GPUS, "unknown"), "blue"),
         "OK, probed": ("GPUs with no finding that have had a probe.", f"{ok} unless {never}", "green"),
         "OK, not probed": (
-            "GPUs with no finding, and no probe since their exporter started. They may not compute at all.",
+            "GPUs with no finding that have never had a probe. They may not compute at all.",
             f"{ok} and {never}",
             "yellow",
         ),
@@ -67,7 +67,7 @@ def _totals() -> list[Panel]:
         share = f"{proved(GPUS, seconds)} / count(hip_gpu_up{{{GPUS}}})"
         description = (
             f"The share of GPUs that passed a probe in the last {name}, and have not failed. "
-            "A busy GPU is not probed by default, and an exporter's restart begins the count again."
+            "A busy GPU is not probed by default."
         )
         panels.append(number(f"Proved, last {name}", description, share, "percentunit").decimals(0))
     return [panel.span(3) for panel in panels]

@@ -74,10 +74,15 @@ def in_state(selector: str, states: str) -> str:
 
 
 def probe_age(selector: str) -> str:
-    """Seconds since each GPU's last probe. A divided GPU counts by the partition that has waited longest."""
+    """Seconds since each GPU's last probe, or after a restart since the pass that its exporter has stored.
+
+    A divided GPU counts by the partition that has waited longest.
+    """
     last = f'hip_check_last_run_timestamp_seconds{{{selector}, check="integer"}}'
     parts = f"{last} or ignoring (check) 0 * hip_probe_runs_total{{{selector}}}"
-    return f"(time() - min by (instance, gpu) ({parts} or on (instance, gpu) 0 * hip_gpu_up{{{selector}}}))"
+    stored = f"hip_gpu_last_proved_timestamp_seconds{{{selector}}} unless on (instance, gpu) {last}"
+    known = " or on (instance, gpu) ".join((f"({stored})", f"({parts})", f"0 * hip_gpu_up{{{selector}}}"))
+    return f"(time() - min by (instance, gpu) ({known}))"
 
 
 def how_many(gpus: str, selector: str) -> str:

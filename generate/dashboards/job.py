@@ -21,7 +21,7 @@ def _chosen(suffix: str, *more: str) -> str:
     return f'{{__name__=~"hip_gpu_(slurm_job|pod)_{suffix}", {", ".join(matchers)}}}'
 
 
-HELD = _chosen("info", NODES)
+HELD = _chosen("info")
 
 
 def _while_held(metric: str, *matchers: str) -> str:
@@ -63,37 +63,36 @@ def _events() -> str:
 
 
 def _suspects() -> str:
-    """What `hip-exporter job` weighs, with a row for each GPU and reason."""
-    real = f'hip_gpu_health_finding{{{NODES}, drill=""}}'
+    """What `hip-exporter job` weighs, with a row for each GPU and reason.
+
+    A large job's list of nodes is long, so it is repeated only where it saves reading every GPU of the fleet.
+    """
     of_probes = "|".join(name for name, rule in RULES.items() if rule.of_probe)
-    lingering = (
-        f'{real[:-1]}, rule=~"{of_probes}"}} or {real} and hip_gpu_health_finding_failed{{{NODES}}} == 1'
-    )
+    real = 'hip_gpu_health_finding{drill=""}'
+    lingering = f'{real[:-1]}, rule=~"{of_probes}"}} or {real} and hip_gpu_health_finding_failed == 1'
     # A node that goes silent takes the job's series with it, so this looks a little way back.
-    up = f'up{{job="hip-exporter", {NODES}}}'
+    up = 'up{job="hip-exporter"}'
     silent = f"{up} == 0 and on (instance) last_over_time({HELD}[5m])"
     gone = f"last_over_time({HELD}[3m]) unless on (instance) last_over_time({up}[2m])"
-    waiting, share = _while_held("hip_gpu_waiting"), f"avg_over_time(hip_gpu_waiting{{{NODES}}}[6m])"
-    gpus = f"group by (instance, gpu) ({HELD})"
-    long_waiting = f"{waiting} == 1 and {share} >= 0.9"
-    stalled = f"(count({long_waiting}) >= (count({gpus}) > 1) / 2)"
-    signs = {
-        "exporter_down": f"({silent}) or group by (instance) ({gone})",
-        "job_stalled": stalled,
-        "did_not_wait": f"({gpus} unless on (instance, gpu) {share} >= 0.5) and on () {stalled}",
-        "driver_event": f"group by (instance, gpu) ({_events()})",
-        "slow_in_job": _while_held("ALERTS", 'alertname="HipGpuJobStraggler"'),
-    }
+    share = f"avg_over_time(hip_gpu_waiting{{{NODES}}}[6m])"
+    gpus = f"group by (instance, gpu) ({_chosen('info', NODES)})"
+    stalled = f"count({share} >= 0.9 and on (instance, gpu) {HELD}) >= (count({gpus}) > 1) / 2"
+    differing = as_finding(f"{gpus} unless on (instance, gpu) {share} >= 0.5", "did_not_wait")
+    straggling = f'ALERTS{{alertname="HipGpuJobStraggler"}} and on (instance, gpu) {HELD}'
     rows = (
         _lately_held(real, 60),
         _lately_held(lingering, AFTERMATH_SECONDS),
-        *(as_finding(sign, name) for name, sign in signs.items()),
+        as_finding(f"({silent}) or group by (instance) ({gone})", "exporter_down"),
+        f"(({differing} or {as_finding('vector(1)', 'job_stalled')}) and on () ({stalled}))",
+        as_finding(f"group by (instance, gpu) ({_events()})", "driver_event"),
+        as_finding(straggling, "slow_in_job"),
     )
-    return _over_range("max", f"group by (instance, gpu, rule) ({' or '.join(rows)})")
+    found = _over_range("max", f"group by (instance, gpu, rule) ({' or '.join(rows)})")
+    return f'({found} unless on (instance) up{{job="hip-exporter", instance!~"$nodes"}})'
 
 
 def _summary() -> list[Panel]:
-    ever_held = f"last_over_time({HELD}[$__range])"
+    ever_held = f"last_over_time({_chosen('info', NODES)}[$__range])"
     tensor = _while_held("hip_gpu_activity_ratio", 'resource="tensor"')
     kilowatt_hours = f"{_over_range('avg', f'{POWER} or vector(0)')} * $__range_s / 3.6e6 > 0"
     busy_clock = _over_range("avg", f"{CLOCK} and on (instance, gpu) hip_gpu_busy_ratio{{{NODES}}} >= 0.9")
@@ -243,9 +242,7 @@ def build() -> Dashboard:
     job = TextBoxVariable("job").label("Slurm job").description("A job's ID. Leave it empty to choose pods.")
     pods = label_variable("pod", "Pods", 'label_values(hip_gpu_pod_info{namespace="$namespace"}, pod)')
     # Here "All" lists the job's own nodes, so that no query reads the rest of the fleet.
-    nodes = any_of(
-        label_variable("nodes", "Nodes", f"label_values({_chosen('info')}, instance)"), pattern=False
-    )
+    nodes = any_of(label_variable("nodes", "Nodes", f"label_values({HELD}, instance)"), pattern=False)
     return (
         frame(JOB_UID, rows, {"Its GPUs, with their serials": _gpus(), "Choose another": _others()})
         .with_variable(job.default_value(""))

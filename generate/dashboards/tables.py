@@ -83,10 +83,13 @@ def listing(
         .no_value(empty)
         .thresholds(thresholds(PLAIN))
     )
+    # One column must be free to take what is left.
+    fixed = [heading for heading in columns.values() if heading in _WIDTHS]
+    fixed = fixed[1:] if len(fixed) == len(columns) else fixed
     for column, heading in columns.items():
         # A label is text: with a numeric unit, Grafana would round a serial number or a job's id.
         style: dict[str, object] = {"unit": unit if column == "Value" else "string", "noValue": "-"}
-        if heading in _WIDTHS:
+        if heading in fixed:
             style["custom.width"] = _WIDTHS[heading]
         if names and column in names:
             style |= {"mappings": [names[column]], "custom.cellOptions": {"type": "color-text"}}

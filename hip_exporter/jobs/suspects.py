@@ -220,7 +220,7 @@ class _Inquiry:
                 f"tell from a checkpoint. Those that did not: {self._some_of(differing)}."
             )
             differing = set()
-        elif timeline.is_stalled and not differing:
+        elif timeline.is_stalled and not differing and not accused:
             self.notes.append("No GPU differed from those that waited. Suspect the network, or a deadlock.")
         for gpu in differing - early.keys():
             yield _Clue(gpu, _SIGN, Reason("not_waiting", "did not wait as the others did", timeline.wait[0]))

@@ -59,6 +59,7 @@ def _amd(folder, stack):
     for gpu, megahertz in ((tree.gpus[0], 2000), (tree.gpus[4], 1200)):
         tree.add_process(4001, gpu, 2 * GIB)
         gpu.write("gpu_busy_percent", 100)
+        gpu.write("mem_busy_percent", 40)
         gpu.write("hwmon/freq1_input", megahertz * 10**6)
     flags = f"--path.sysfs={tree.root}", f"--path.procfs={procfs.root}", "--probe.when=never"
     return tree, stack.enter_context(Daemon(folder, *_PROMPT, *flags, "--metrics.per-link=true"))

@@ -28,11 +28,18 @@ def probed(minutes_ago, passed=1, **where):
     )
 
 
+def stored(minutes_ago):
+    return of_gpu("hip_gpu_last_proved_timestamp_seconds", 60 * (MINUTE - minutes_ago))
+
+
 @pytest.mark.parametrize(
     ("series", "proved"),
     [
         (probed(59), 1),
         (probed(61), 0),
+        (stored(59) | of_gpu("hip_probe_runs_total", 0), 1),  # after a restart
+        (stored(61), 0),
+        (stored(1) | probed(1, gpu_partition="0") | of_gpu("hip_probe_runs_total", 0, gpu_partition="1"), 0),
         ({}, 0),
         (probed(1, passed=0), 0),
         (probed(1) | of_gpu("hip_gpu_health_status", 1, state="failed"), 0),

@@ -207,6 +207,7 @@ def test_the_job_dashboard_names_its_findings_and_its_slowest_gpu(prometheus):
     findings, slowest = tables(prometheus, "job", "Findings while it ran", "Slowest GPUs", **JOB)
     assert texts(findings, "GPU", "Why") == {
         ("0000:05:00.0", "Uncorrectable error"),
+        ("0000:05:00.0", "Xid or driver event"),
         ("0000:45:00.0", "Overheated"),
     }
     assert texts(slowest, "GPU", "Of median") == {("0000:45:00.0", "75%"), ("0000:05:00.0", "125%")}
