@@ -76,10 +76,14 @@ def _finding_stories():
         fails, fired = default_grade(name) != "ticket", [alert(name)]
         usual, changed = _judged(rule, fails), _judged(rule, not fails)
         regraded = [alert(name, severity="ticket" if fails else "drain")]
+        late = max(minutes, 12)  # past the 10 minutes for which a finding is kept
         yield name, Story(rule, usual, minutes, fired)
-        yield name, Story(f"{rule} while paused", usual | PAUSED, 12, fired if fails else [])
+        yield name, Story(f"{rule} while paused", usual | PAUSED, late, fired if fails else [])
         yield name, Story(f"{rule} at the site's severity", changed, minutes, regraded)
-        yield name, Story(f"{rule} at that severity, paused", changed | PAUSED, 12, [] if fails else regraded)
+        yield (
+            name,
+            Story(f"{rule} at that severity, paused", changed | PAUSED, late, [] if fails else regraded),
+        )
         yield name, Story(f"{rule} has ended", finding(rule, until(minutes)), minutes + 1)
         if minutes:
             yield name, Story(f"{rule} is too young", finding(rule), minutes - 1)
