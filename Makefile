@@ -45,7 +45,7 @@ rigs: $(VENV)/.dev
 
 # Those that need a GPU say so and end. See docs/benchmarks.md.
 bench: $(VENV)/.bench rigs
-	@for name in $(or $(ARGS),amd_tree compare web attribution nvidia_peer nvml_sample probe steady heat sensitivity programs instructions fleet endurance); do \
+	@for name in $(or $(ARGS),amd_tree compare web attribution nvidia_peer nvml_sample probe steady heat sensitivity programs instructions fleet job endurance); do \
 	  printf '\n## %s\n\n' $$name; $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

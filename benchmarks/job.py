@@ -3,7 +3,7 @@
 A real Prometheus holds 80 minutes of the simulated fleet, with every series that the command reads. Two large
 jobs and a small one have just ended, each with a rank that hung. The plain query is their GPUs' busy ratio,
 at every scrape of the job. Each time is the best of five, and includes reading the reply. The command's also
-includes starting it. It takes about five minutes, and 4 GiB of temporary disk.
+includes starting it. It takes about five minutes, and 7 GiB of temporary disk.
 """
 
 import argparse
