@@ -53,7 +53,7 @@ def is_waiting(reading: Reading, bytes_per_second: float = 0.0) -> bool | None:
         reading.video_busy_ratio,
         bytes_per_second >= _WORKING_BYTES_PER_SECOND,
         power and cap and power > _SPINNING_WATTS + _SPINNING_SHARE_OF_CAP * cap,
-        _is_unused(reading),
+        not means.get("sm") and _is_unused(reading),  # a kernel in the units is better proof than the list
     )
     if any(signs_of_work):
         return False

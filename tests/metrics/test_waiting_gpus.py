@@ -38,10 +38,8 @@ READINGS = {
     "light work before Hopper": (card(90, cap=400, memory=0.02), False),
     "a spin on AMD": (card(210, cap=750, graphics=1, dram=0.001), True),
     "light work on AMD": (card(210, cap=750, graphics=1, dram=0.02), False),
-    "a Radeon at rest": (
-        replace(SPIN, processes=(), clocks_hertz={"core": 5e8}, max_clocks_hertz={"core": 2e9}),
-        False,
-    ),
+    "a Radeon at rest": (replace(card(20, cap=300), processes=()), False),
+    "a spin whose process is not listed": (replace(SPIN, processes=()), True),
     "video": (replace(SPIN, video_busy_ratio=0.4), False),
     "no power, and no activity": (card(None), None),
     "nothing of its memory": (card(100, memory=None), None),
