@@ -1,4 +1,7 @@
-"""What `make dist` builds, on stand-ins for the hosts that it is for."""
+"""What `make dist` builds, on stand-ins for the hosts that it is for.
+
+To test packages that are already built, name their folder in HIP_EXPORTER_TEST_DIST.
+"""
 
 import json
 import os

@@ -44,10 +44,8 @@ def text(snapshot, stalled=False):
             snapshots.faulty_node(),
             "1 of 8 GPUs has failed, 1 is degraded, 1 is paused and 5 are not being tested",
         ),
-        (
-            node([PAUSED, PAUSED]),
-            "are paused 2 paused, 2 never probed · 2 expected · 2 on the bus · 2 detected · paused",
-        ),
+        (node([PAUSED, PAUSED]), "are paused 2 paused, 2 never probed · no GPU missing · paused"),
+        (replace(node([PAUSED, PAUSED]), on_bus=3), "2 expected · 3 on the bus · 2 detected"),
         (node([replace(PAUSED, verdict="failed")]), "The GPU has failed"),
         (node([UNTESTED, UNTESTED]), "None of the 2 GPUs is being tested"),
         (node([UNTESTED, healthy_gpu(1)]), "1 of 2 GPUs is not being tested"),

@@ -54,6 +54,8 @@ def subtitle(snapshot: Snapshot, now: float) -> Html:
     """Give the counts of GPUs, and when the pauses and drills end."""
     counts = {"expected": snapshot.expected, "on the bus": snapshot.on_bus, "detected": snapshot.detected}
     known = [f"{count} {name}" for name, count in counts.items() if count is not None]
+    if len(set(counts.values())) == 1 and snapshot.expected:
+        known = ["no GPU missing"]
     if any(gpu.identity.address == CPU_ADDRESS for gpu in snapshot.gpus) and not snapshot.expected:
         known = ["This machine has no GPU, so the checks run on its processor."]
     pauses = [gpu.paused_until_unix for gpu in snapshot.gpus if gpu.paused_until_unix is not None]
