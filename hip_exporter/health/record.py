@@ -325,24 +325,20 @@ def software_before(latest: Software | None, *cards: Card) -> tuple[Software, ..
 
 
 def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
-    """Whether this record saw the fault end, or saw a cure that ends it too, after the other last saw it."""
+    """Whether this record saw that very fault end, or saw a later one end by a cure that is enough."""
 
-    def settles(ended: Episode) -> bool:
-        if ended.finding.started_unix == episode.finding.started_unix:
-            return True
-        had, needed = ({cause.cure for cause in one.causes.values()} for one in (ended, episode))
-        # The wall clock may have stepped between two boots.
-        is_too_early = _is_of_boot(episode, now) and not _is_of_boot(ended, now)
-        return not episode.proofs and not is_too_early and needed <= had | lesser_cures(had)
+    def includes(ended: Cause, cause: Cause) -> bool:
+        is_enough = cause.cure in {ended.cure, *lesser_cures([ended.cure])}
+        return is_enough and (ended.at == cause.at or ended.at.is_after(cause.at, now))
 
-    return episode not in card.episodes and any(
-        one.key == episode.key and (one.finding.ended_unix or 0) >= episode.last_seen_unix and settles(one)
-        for one in card.history
-    )
-
-
-def _is_of_boot(episode: Episode, now: Moment) -> bool:
-    return not all(cause.at.is_of_another_boot(now) for cause in episode.causes.values())
+    ended = [one for one in card.history if one.key == episode.key]
+    if episode in card.episodes or not ended:
+        return False
+    if episode.proofs:  # a later probe may have been easier
+        same = (one.finding for one in ended if one.finding.started_unix == episode.finding.started_unix)
+        return any((one.ended_unix or 0) >= episode.last_seen_unix for one in same)
+    cured = [cause for one in ended for cause in one.causes.values()]
+    return all(any(includes(one, cause) for one in cured) for cause in episode.causes.values())
 
 
 def _is_near(unix: float, others: Iterable[float]) -> bool:

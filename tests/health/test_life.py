@@ -4,8 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from hip_exporter.config.settings import ProbeSettings, Settings
+from hip_exporter.health.record import NodeRecord
 from hip_exporter.model.device import Partition
 from hip_exporter.model.probe import COMPILING, OPENING, CheckResult, ProbeResult, Skip
+from hip_exporter.model.sample import KernelEvent
 from hip_exporter.probing.repeats import Attempt
 from rigs.engine import DAY, HOUR, WELL, A, B, Bench, links, reads, reliability
 
@@ -337,3 +339,21 @@ def test_no_fault_is_lost_while_a_card_is_silent_after_a_reboot(before, after, s
     for kind in after:
         bench.cycle().kernel_says(kind)
     assert bench.read(WELL).probe("pass").rules() == ["driver_fault"]
+
+
+@pytest.mark.parametrize("step", [-DAY, DAY])
+@pytest.mark.parametrize(("comes_again", "verdict"), [(True, "failed"), (False, "ok")])
+def test_a_step_of_the_clock_does_not_decide_whether_a_stored_ending_is_of_this_fault(
+    step, comes_again, verdict
+):
+    bench = Bench().kernel_says("xid", 54)
+    logged = KernelEvent(A, "xid", 54, bench.clock.now, "")
+    bench.cycle().node.gpus[A].clear()
+    bench.prove().clock.offset += step
+    stored = bench.cycle().node.record(None)
+    bench.start(NodeRecord())  # the file cannot be read yet, so the whole boot is judged
+    bench.cycle().node.replay([logged], is_counted=False)
+    if comes_again:
+        bench.kernel_says("xid", 54)
+    bench.node.absorb(stored)
+    assert bench.cycle().verdict() == verdict
