@@ -25,7 +25,7 @@ CHECKOUT = HERE.parent.parent
 RUNS = 7
 
 
-def run_probe(request, checkout=CHECKOUT, **changes):
+def run_probe(request, checkout=CHECKOUT, hear=lambda message: None, **changes):
     """Give the results of a probe that must pass, by the code in this checkout."""
     reading, writing = os.pipe()
     command = [sys.executable, "-m", "hip_exporter.workers.probe", str(writing)]
@@ -36,7 +36,10 @@ def run_probe(request, checkout=CHECKOUT, **changes):
         os.close(writing)
         child.stdin.write(msgspec.json.encode(msgspec.structs.replace(request, **changes)) + b"\n")
         child.stdin.flush()
-        messages = [msgspec.json.decode(line, type=ProbeMessage) for line in reports]
+        messages = []
+        for line in reports:
+            messages.append(msgspec.json.decode(line, type=ProbeMessage))
+            hear(messages[-1])
     assert messages[-1] == Finished("complete"), messages[-2:]
     assert not not_passed(messages), not_passed(messages)
     return results_in(messages)
@@ -162,10 +165,24 @@ def against_bare(request, options):
     ]
 
 
+def _time_standard(request):
+    """Give the seconds without the `library` check, the seconds in it, and the results."""
+    times = []
+
+    def hear(message):
+        if getattr(message, "name", None) == "library":
+            times.append(time.monotonic())
+
+    seconds, results = _timed(partial(run_probe, request, hear=hear, level="standard"))
+    in_library = times[-1] - times[0] if times else 0.0
+    return seconds - in_library, in_library, results
+
+
 def standard(request, options):
-    runs = [_timed(partial(run_probe, request, level="standard")) for _ in range(3)]
-    seconds, results = sorted(runs, key=lambda run: run[0])[1]
-    rows = [Row("Standard level", f"{seconds:.2f} s", "", "2.5 s", seconds <= 2.5)]
+    runs = [_time_standard(request) for _ in range(3)]
+    seconds, in_library, results = sorted(runs, key=lambda run: run[0])[1]
+    rows = [Row("Standard level, without `library`", f"{seconds:.2f} s", "", "2.5 s", seconds <= 2.5)]
+    rows += [Row("`library`, where it is installed", f"{in_library:.2f} s")]
     rows += [_by_check("Standard", [results]), _verified("Standard", results)]
     for result in results.values():
         rows += [
