@@ -313,7 +313,7 @@ def _stalls():
     waits, works = "1x30", "0x30"
     yield job(True, "one rank is idle", None, *[waits] * 7)
     yield job(True, "all wait", *[waits] * 8)
-    yield job(True, "one of two", None, waits, minute=16)
+    yield job(True, "one of two", None, waits)
     yield job(False, "too young", None, *[waits] * 7, minute=15)
     for minute in (14, 16, 18):
         yield job(False, "a checkpoint of six minutes", None, *["1x5 0x30"] * 7, minute=minute)
