@@ -102,19 +102,19 @@ def test_two_processes_each_get_their_own_share(tenants, address):
         SampleRequest(shared={address}),
     )
 
-    def shares(*loads):
+    def shares(*loads, window=2):
         for tenant, load in zip(tenants, loads, strict=True):
             tenant.do(load)
-        for seconds in (0.5, 2):
+        for seconds in (0.5, window):
             time.sleep(seconds)
             processes = telemetry.sample(address, request).reading.processes
         by_pid = {process.pid: process.busy_ratio for process in processes}
         print(f"{loads}: {by_pid}")
         return [by_pid[tenant.pid] or 0 for tenant in tenants]
 
-    assert shares("idle", "matrix") == pytest.approx([0, 1], abs=0.15)
-    assert shares("copy", "matrix") == pytest.approx([0.5, 0.5], abs=0.15)
-    assert shares("idle", "idle") == pytest.approx([0, 0], abs=0.15)
+    # NVML looks five times a second, so an even split needs many looks to show.
+    found = [*shares("idle", "matrix"), *shares("copy", "matrix", window=10), *shares("idle", "idle")]
+    assert found == pytest.approx([0, 1, 0.5, 0.5, 0, 0], abs=0.15)
 
 
 def test_over_a_long_window_gpm_gives_the_mean_of_any_work(tenants, address):

@@ -52,7 +52,8 @@ def test_properties_agree_with_nvidia_smi(properties):
     assert properties.compute_mode == smi("compute_mode").lower()
     assert properties.total_memory_bytes == pytest.approx(int(smi("memory.total")) << 20, rel=0.05)
     assert f"Version: {properties.runtime_version} " in subprocess.check_output("nvidia-smi", text=True)
-    assert None not in msgspec.structs.astuple(properties)
+    unknown = {name for name, value in msgspec.structs.asdict(properties).items() if value is None}
+    assert unknown <= {"target", "matrix_library"}  # HIP's, and an optional library's
 
 
 def test_properties_agree_with_pytorch(gpu, properties):

@@ -151,6 +151,7 @@ def expected_series(smi):
 
 NOT_IN_THE_QUERY = (
     "activity",
+    "waiting",
     "energy",
     "fabric_healthy",
     "pcie_traffic",
@@ -217,13 +218,15 @@ def test_every_reading_agrees_with_nvidia_smi(tmp_path, address):
 
 
 def test_energy_grows_at_the_power_drawn(tmp_path, address):
-    def energy(metrics):
-        return metrics.value("hip_gpu_energy_joules_total", gpu=address)
+    def read(metrics):
+        names = ("hip_gpu_energy_joules_total", "hip_gpu_sample_last_success_timestamp_seconds")
+        return [metrics.value(name, gpu=address) for name in names]
 
     with tenant(), real_daemon(tmp_path, "--probe.when=never") as daemon:
-        first, started = energy(next_sample(daemon, address)), time.monotonic()
-        last = daemon.wait_for(lambda metrics: energy(metrics) != first)
-        watts = (energy(last) - first) / (time.monotonic() - started)
+        next_sample(daemon, address)  # the first is slow, since it reads what never changes
+        joules, began = read(next_sample(daemon, address))
+        last = daemon.wait_for(lambda metrics: read(metrics)[1] > began + 2)
+    watts = (read(last)[0] - joules) / (read(last)[1] - began)
     assert watts == pytest.approx(last.value("hip_gpu_power_watts", gpu=address), rel=0.15)
 
 
