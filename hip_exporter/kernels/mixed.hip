@@ -179,6 +179,9 @@ INLINE u64 mixed_digest(Work work) {
     Mixer m = start;
     m.lanes = Random(seed);
     m.wave = (u32)seed;
+#ifdef MIXED_AMD
+    m.zero *= round;  // or clang makes every test of it ahead of the loop, and runs out of scalar registers
+#endif
     *near = *far = Quad{{m.word(), m.word(), m.word(), m.word()}};
     mixed_round(m);
     last = m.digest;

@@ -17,7 +17,7 @@ from rigs.probe_worker import probe_request, run_script
 
 pytestmark = pytest.mark.rocm
 
-PROGRAMS = range(1, 1 + int(os.environ.get("GENERATED_PROGRAMS", 1)))
+PROGRAMS = range(1, 1 + int(os.environ.get("GENERATED_PROGRAMS", 3)))
 TARGETS = ("gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx1201", "gfx950")
 KNOWN = {rocm.HIP_5_7: TARGETS[:-2], rocm.HIP_6_3: TARGETS[:-1], rocm.HIP_7_2: TARGETS}
 BUILDING = """

@@ -13,8 +13,9 @@ from hip_exporter.vendors.runtime import CannotTestError, Runtime
 
 # Code that lacks some checks is followed by this and by their skips, so that one cache entry holds both.
 _LEFT_OUT = b"\0checks left out\0"
-# A kernel's stack, in a cubin's EIATTR_FRAME_SIZE and in an AMD code object's notes, unless it is 0.
-_STACK = re.compile(rb"\x04\x11\x08\x00.{4}(?!\0{4})|\.private_segment_fixed_size(?!\0)", re.DOTALL)
+# By ELF's e_machine, a kernel's stack unless it is 0: in EIATTR_FRAME_SIZE, and in AMD's notes.
+_MACHINE_OFFSET = 18
+_STACKS = {190: rb"\x04\x11\x08\x00.{4}(?!\0{4})", 224: rb"\.private_segment_fixed_size(?!\0)"}
 
 
 class Program(NamedTuple):
@@ -41,7 +42,8 @@ def build_generated(compile_source: Callable[[str], bytes], program: int) -> byt
         code = compile_source(device_source((check for check in CHECKS if check.name == "mixed"), program))
     except CannotTestError:
         return b""
-    return b"" if _STACK.search(code) else code
+    stack = _STACKS.get(code[_MACHINE_OFFSET])
+    return b"" if stack and re.search(stack, code, re.DOTALL) else code
 
 
 def without_kernels(skip: Skip) -> Program:

@@ -54,7 +54,8 @@ OPERATIONS = (
     *expressions("special", "f:f", *(f"__builtin_amdgcn_{name}f(a * a)" for name in ("sqrt", "rsq"))),
     *expressions("special", "d:d", "__builtin_amdgcn_rcp(a)"),
     *expressions("shuffle", "i:i", "__builtin_amdgcn_ds_swizzle(a, 21 << 10 | 31)", link=True),
-    *expressions("shuffle", "i:i", "__builtin_amdgcn_update_dpp(0, (int)a, 0x140, 15, 15, false)", link=True),
+    # With a constant first operand, clang merges this into the next step, and up to ROCm 6.3 often crashes.
+    *expressions("shuffle", "i:i", "__builtin_amdgcn_update_dpp(m.zero, a, 0x140, 15, 15, false)", link=True),
     *expressions("shuffle", "i:iu", "__builtin_amdgcn_ds_bpermute(4 * (threadIdx.x % 64 ^ b % 32), a)"),
     *expressions("shuffle", "i:iu", "__builtin_amdgcn_readlane(a, b % 32)"),
     # One link serves every target that has matrix cores.
