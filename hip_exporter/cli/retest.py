@@ -21,9 +21,6 @@ from hip_exporter.model.health import Finding, Verdict
 from hip_exporter.probing.repeats import Attempt
 
 _TIMEOUT_SECONDS = 20.0
-_WORD_OF_RESET = (
-    "This takes your word that the GPU has been reset. If it has not, reset it before any job runs."
-)
 
 
 class RetestReport(Struct, frozen=True):
@@ -41,7 +38,7 @@ def add_arguments(_: str, parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    plan = ask(settings.path, Retest(arguments.gpu, arguments.force), _TIMEOUT_SECONDS).retest
+    plan = ask(settings.path, Retest(arguments.gpu), _TIMEOUT_SECONDS).retest
     assert plan
     report = _retest(plan, settings, force=arguments.force)
     if arguments.json:
@@ -72,11 +69,10 @@ def _retest(plan: RetestPlan, settings: Settings, *, force: bool) -> RetestRepor
     remaining = tuple(finding for finding in gpu.findings if not finding.drill)
     left = {rule for finding in remaining for rule in (finding.rule, *finding.awaited)}
     had = (rule for finding in plan.findings for rule in (finding.rule, *finding.awaited))
-    told = [*(target.message for target in targets), *([_WORD_OF_RESET] if plan.is_taken_as_reset else [])]
     return RetestReport(
         gpu=plan.gpu,
         verdict=worst([gpu.verdict, *(target.verdict for target in targets)]),
-        message=" ".join(dict.fromkeys(told)),
+        message=" ".join(dict.fromkeys(target.message for target in targets)),
         ended=tuple(rule for rule in dict.fromkeys(had) if rule not in left),
         remaining=remaining,
         passed=all(one.probes and one.probes[-1].outcome == "pass" and not one.skip for one in targets),

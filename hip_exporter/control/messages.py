@@ -41,7 +41,6 @@ class Retest(Struct, frozen=True, tag=True):
     """A person has repaired this GPU. Which probes must it pass?"""
 
     gpu: str
-    force: bool = False
 
 
 class Drill(Struct, frozen=True, tag=True):
@@ -109,7 +108,6 @@ class RetestPlan(Struct, frozen=True):
     gpu: str
     findings: tuple[Finding, ...]  # as they were before
     attempts: tuple[Document, ...]
-    is_taken_as_reset: bool = False  # on the word of whoever asked
 
 
 class FindingReport(Struct, frozen=True):

@@ -56,7 +56,7 @@ class Commands:
             case Retest():
                 await self._intake.drain()
                 self._monitor.settle()
-                plan = plan_retest(self._find(request.gpu), request)
+                plan = plan_retest(self._find(request.gpu))
                 log.info("command", command="retest", gpu=plan.gpu)
                 self._monitor.settle()
                 return Reply(retest=plan)

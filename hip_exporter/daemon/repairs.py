@@ -3,13 +3,12 @@
 import msgspec
 
 from hip_exporter.config.settings import Settings
-from hip_exporter.control.messages import Clear, Retest, RetestPlan
+from hip_exporter.control.messages import Clear, RetestPlan
 from hip_exporter.errors import UserError
 from hip_exporter.health.gpu import Gpu
-from hip_exporter.health.life import AWAITING_PROOF, proofs_owed
+from hip_exporter.health.life import AWAITING_PROOF
 from hip_exporter.health.node import Node
 from hip_exporter.health.rules import RULES
-from hip_exporter.probing.schedule import tenants
 
 
 def clear_gpu(node: Node, gpu: Gpu, request: Clear) -> str:
@@ -49,11 +48,6 @@ def clear_node(node: Node, request: Clear, settings: Settings) -> str:
     return f"{node.most_seen} GPUs are expected now."
 
 
-def plan_retest(gpu: Gpu, request: Retest) -> RetestPlan:
-    """A process that holds the GPU may be the one that met the fault, and then there has been no reset."""
+def plan_retest(gpu: Gpu) -> RetestPlan:
     before = tuple(finding for finding in gpu.findings if not finding.drill)
-    if tenants(gpu.reading) and not request.force:
-        owed = proofs_owed(gpu.card, gpu.targets, [finding.rule for finding in before])
-        return RetestPlan(gpu.address, before, msgspec.to_builtins(owed))
-    needs_word = any(cause.cure == "reset" for one in gpu.card.episodes for cause in one.causes.values())
-    return RetestPlan(gpu.address, before, msgspec.to_builtins(gpu.prepare_retest()), needs_word)
+    return RetestPlan(gpu.address, before, msgspec.to_builtins(gpu.proofs_owed()))

@@ -11,7 +11,8 @@ from hip_exporter.health.record import Card, Cure, Episode, Moment, lesser_cures
 _WORDS: dict[Cure, str] = {
     "gone": "when {until}",
     "reading": "when the GPU answers again",
-    "reset": "when the GPU is reset or the node reboots",
+    "reset": "when the GPU is reset or the node reboots "
+    "(if a reset goes unseen, `hip-exporter clear` stands for it)",
     "recovery": "when the driver says that it has reset the GPU, or the node reboots",
     "reboot": "when the node reboots",
     "time": "after {hold} with no more of it",

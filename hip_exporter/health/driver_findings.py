@@ -81,17 +81,6 @@ def after_request_taken_back(card: Card, read_since: Moment, now: Moment) -> Car
     return after_reset(card, read_since, now) if request and read_since.is_after(request.at, now) else card
 
 
-def after_word_of_reset(card: Card, now: Moment, now_unix: float) -> Card:
-    """A person's word will do for a reset, but not for one that the driver must report."""
-    for episode in card.episodes:
-        left = {subject: cause for subject, cause in episode.causes.items() if cause.cure != "reset"}
-        if not left:
-            card = life.without_cause(card, [episode], now, now_unix)
-        elif left != episode.causes:
-            card = card.with_episode(life.with_causes(episode, left))
-    return card
-
-
 def in_driver_run(card: Card, run: DriverRun, now: Moment) -> Card:
     """A driver that was loaded anew has reset the GPU, and counts its errors from 0."""
     last = card.driver_run

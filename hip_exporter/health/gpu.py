@@ -354,12 +354,9 @@ class Gpu:
         self.judge(self._around)
         return [rule for rule in chosen if rule not in self._open_rules()]
 
-    def prepare_retest(self) -> list[Attempt]:
-        """Give the probes that its findings wait for. Where a reset leaves no trace, take a person's word."""
-        self.card = driver_findings.after_word_of_reset(self.card, self._time.now(), self._time.unix())
-        self.judge(self._around)
-        shown = [finding.rule for finding in self.findings]
-        return life.proofs_owed(self.card, self.targets, shown)
+    def proofs_owed(self) -> list[Attempt]:
+        """The probes that its findings wait for."""
+        return life.proofs_owed(self.card, self.targets, [finding.rule for finding in self.findings])
 
     # The verdict
 

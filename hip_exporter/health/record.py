@@ -23,7 +23,7 @@ _MOST_EARLIER_SOFTWARE = 4
 
 
 # What ends a cause. cures.py judges each, and puts it in words.
-# A `reset` may leave no trace, so time or a person's word can stand in for it. A `recovery` must be seen.
+# A `reset` may leave no trace, so time can stand in for it. A `recovery` must be seen.
 Cure = Literal["gone", "reading", "reset", "recovery", "reboot", "time", "pass", "person"]
 _INCLUDES: dict[Cure, set[Cure]] = {
     "recovery": {"reset"},

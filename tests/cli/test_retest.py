@@ -52,17 +52,16 @@ def test_a_gpu_in_use_is_not_returned(daemon, tree, stage):
 
 
 @pytest.mark.endurance
-def test_the_word_of_a_reset_is_not_taken_while_a_job_holds_the_gpu_and_is_told_when_it_is(tree, stage):
-    tree.add_process(4242, tree.gpus[0])
-    with stage.daemon(tree, "--probe.when=never") as daemon:
-        daemon.wait_for(lambda now: now.verdict(GPU) == "ok")
+def test_a_pass_is_no_cure_and_retest_says_what_would_be(tree, stage):
+    with stage.daemon(tree, f"--gpus.exclude={tree.addresses[1]}") as daemon:
+        daemon.wait_for(lambda now: now.value("hip_check_success"))
         tree.gpus[0].report_uncorrectable()
         daemon.wait_for(lambda now: now.verdict(GPU) == "failed")
-        busy = daemon.run("retest", GPU)
-        assert (busy.returncode, busy.stdout.splitlines()[0]) == (1, f"failed: {GPU} uncorrectable_error")
-        assert "your word" not in busy.stdout
-        forced = daemon.run("retest", GPU, "--force")
-        assert (forced.returncode, "takes your word" in forced.stdout) == (0, True)
+        kept = daemon.run("retest", GPU)
+        assert (kept.returncode, kept.stdout.splitlines()[0]) == (1, f"failed: {GPU} uncorrectable_error")
+        assert "when the GPU is reset" in kept.stdout
+        daemon.run("clear", GPU, "--rule", "uncorrectable_error")
+        assert daemon.run("retest", GPU).returncode == 0
 
 
 @pytest.mark.endurance

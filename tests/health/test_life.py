@@ -50,7 +50,6 @@ CURES = {
     "an hour": (lambda bench: bench.cycle(seconds=HOUR), set()),
     "drain_p2p is taken back": (asked_and_taken_back("drain_p2p"), set()),
     "the hold": (lambda bench: bench.cycle(seconds=DAY), UNSEEN_RESET),
-    "retest": (lambda bench: bench.node.gpus[A].prepare_retest(), UNSEEN_RESET),
     "the driver's word": (lambda bench: bench.kernel_says("recovered"), RESET),
     "a request is taken back": (asked_and_taken_back("reset"), RESET),
     "a rebind": (rebind, RESET),
@@ -85,7 +84,7 @@ def test_a_finding_tells_the_cure_that_its_causes_need(faults, ends):
     bench = Bench()
     for code in faults:
         bench.kernel_says("xid", code)
-    assert bench.finding().ends == ends
+    assert bench.finding().ends.partition(" (")[0] == ends
 
 
 def test_each_cause_ends_by_its_own_cure():
@@ -152,7 +151,7 @@ def test_the_daemon_runs_a_quick_or_standard_proof_at_once_with_the_seed_that_fa
     gpu = bench.node.gpus[A]
     gpu.clear()
     assert (due(bench) == Attempt(level, seed=1)) == is_run
-    assert gpu.prepare_retest() == [Attempt(level, seed=1)]
+    assert gpu.proofs_owed() == [Attempt(level, seed=1)]
     gpu.clear()
     assert bench.finding().awaited == ("wrong_answer",), "a second clear is no proof"
     gpu.clear(["awaiting_proof"])

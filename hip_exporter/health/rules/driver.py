@@ -8,7 +8,7 @@ DRIVER_FAULT = RuleEntry(
     title="Fatal fault in the driver's log",
     starts="An Xid, a fatal SXid or an amdgpu message says that the GPU is at fault, or its start-up failed.",
     cure="reset",
-    advice="See dmesg for the driver's own words. After the repair, run `hip-exporter retest`.",
+    advice="See dmesg for the driver's own words. After the repair, `hip-exporter retest` tests it at once.",
     alert=Alert(
         "HipGpuDriverFault",
         "The driver reports a fatal fault of {gpu}.",
@@ -22,7 +22,8 @@ DRIVER_FAULT = RuleEntry(
             1. Drain the node. `hip-exporter status` names the event, and gives the vendor's advice.
             2. Save `hip-exporter report ADDRESS` and `dmesg`. On NVIDIA, also run `nvidia-bug-report.sh`.
             3. Do what `status` says will end it. Pause the exporter before you reset a GPU.
-            4. After a reset, run `hip-exporter retest ADDRESS`. After a reboot the GPU is tested unasked.
+            4. The GPU is then tested unasked. If the finding outlasts a reset, that left no trace: run
+               `hip-exporter clear ADDRESS --rule driver_fault`, and then `hip-exporter retest ADDRESS`.
 
             Replace a card that does this again.
         """,

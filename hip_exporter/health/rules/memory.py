@@ -24,7 +24,8 @@ UNCORRECTABLE_ERROR = RuleEntry(
 
             1. Drain the node, and save `hip-exporter report ADDRESS`.
             2. Pause the exporter and reset the GPU. That takes the bad memory out of use.
-            3. Run `hip-exporter retest ADDRESS`. To test all of its memory too, run
+            3. If the finding outlasts the reset, run `hip-exporter clear ADDRESS --rule uncorrectable_error`.
+            4. Run `hip-exporter retest ADDRESS`. To test all of its memory too, run
                `hip-exporter check --level deep --gpu ADDRESS`.
 
             Replace a card that does this again.
