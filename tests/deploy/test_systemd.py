@@ -139,8 +139,9 @@ def test_verifies(host):
     assert verdict.stdout + verdict.stderr == ""
 
 
-def test_exposure_is_at_most_2_5():
-    run([tools.require_program("systemd-analyze"), "security", "--offline=true", "--threshold=25", UNIT])
+def test_exposure_is_at_most_2_7():
+    """0.3 of that is for adjtimex, which only reads the clock in a unit that lacks CAP_SYS_TIME."""
+    run([tools.require_program("systemd-analyze"), "security", "--offline=true", "--threshold=27", UNIT])
 
 
 def test_systemd_247_knows_every_line_but_one(tmp_path):
