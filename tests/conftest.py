@@ -1,4 +1,5 @@
 import os
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +32,12 @@ def _own_folders(tmp_path_factory, kernel_cache):
     os.environ["HIP_EXPORTER_CONFIG_FILE"] = ""  # nor read the settings of a service on this machine
     for inherited in ("STATE_DIRECTORY", "CACHE_DIRECTORY", "RUNTIME_DIRECTORY", "NOTIFY_SOCKET"):
         os.environ.pop(inherited, None)
+
+
+@pytest.fixture(autouse=True)
+def _same_chances():
+    """The engine draws when a GPU's first deep probe is due, and now and then that is at once."""
+    random.seed(0)
 
 
 @pytest.fixture

@@ -47,7 +47,8 @@ def test_after_its_cure_the_daemon_proves_a_gpu_by_itself_and_stores_when(tree, 
 
 def test_retest_never_ends_what_needs_a_person_and_clear_still_needs_the_proof(tree, stage):
     stage.script("wrong wrong gated")
-    with stage.daemon(tree, SELDOM) as daemon:
+    # The error is a third failure if the daemon repeats it before the script changes.
+    with stage.daemon(tree, SELDOM, "--health.disabled-rules=recurring") as daemon:
         daemon.wait_for(has("wrong_answer"))
         stage.script("pass")
         kept = daemon.run("retest", GPU)

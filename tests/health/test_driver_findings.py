@@ -148,11 +148,12 @@ def test_a_fault_in_a_record_that_is_read_late_stands_only_within_its_boot(reboo
 
 
 def test_two_daemons_that_read_one_log_count_each_event_once_and_a_clear_holds():
-    old, new = Bench(), Bench().cycle()
+    old, new = Bench(), Bench()
+    new.clock.offset += 15  # they agree on a line's time by the kernel's clock, and by no other
     for bench in (old, new):
         bench.kernel_says("reset").kernel_says("reset").kernel_says("reset_failed")
     old.cycle(2).node.gpus[A].clear()
-    new.node.absorb(old.node.record(None))
+    new.cycle(2).node.absorb(old.node.record(None))
     assert (new.cycle().rules(), len(new.node.gpus[A].card.kernel_log)) == (["awaiting_proof"], 3)
 
 

@@ -29,12 +29,13 @@ def send(kind, **fields):
 
 def probe(act):
     request = json.loads(sys.stdin.readline())
-    with (FOLDER / "probes.jsonl").open("a") as record:
-        print(json.dumps({**request, "act": act, "pid": os.getpid(), "at": time.monotonic()}), file=record)
     send("Stage", name="open")
     platform, architecture = ("cuda", "sm_100") if act == "blackwell" else ("hip", "gfx942")
     send("Opened", properties={"platform": platform, "name": "Staged", "architecture": architecture})
     send("Stage", name="compile" if act == "compiler-crash" else "integer")
+    # Only now, so that a test which finds this probe and kills it has killed one that was at work.
+    with (FOLDER / "probes.jsonl").open("a") as record:
+        print(json.dumps({**request, "act": act, "pid": os.getpid(), "at": time.monotonic()}), file=record)
     if act == "slow-compile":
         send("Stage", name="compile")
         while not (FOLDER / "gate").exists():

@@ -114,10 +114,10 @@ def test_a_broken_driver_is_explained_and_is_picked_up_once_mended(daemon, nvml)
     nvml.set(Init=fake_nvml.VERSION_MISMATCH)
     os.kill(*daemon.children("sampler"), signal.SIGKILL)
     eventually(lambda: "reload the module or reboot" in daemon.log_path.read_text())
-    metrics = daemon.wait_for(lambda metrics: up(metrics, nvml) == [0, 0])
+    metrics = daemon.wait_for(lambda metrics: metrics.verdict(nvml.gpus[0].address) == "failed")
+    assert up(metrics, nvml) == [0, 0]
     assert metrics.by("backend", "hip_exporter_backend_up") == {"nvidia": 0}
     assert not metrics.select("hip_gpu_power_watts")
-    assert metrics.verdict(nvml.gpus[0].address) == "failed"
     nvml.set(Init="")
     daemon.wait_for(lambda metrics: up(metrics, nvml) == [1, 1])
 
