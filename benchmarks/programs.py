@@ -90,15 +90,16 @@ def soak(workspace, request, programs, rounds):
         )
         if index % 10 == 0:
             standard.append(run(workspace, request, "mixed", level="standard", seed=new_seed(program)))
-    alarms = [result for result in results + standard if result.status != "pass"]
+    alarms = [result for result in results + standard if result.status not in ("pass", "could_not_test")]
     print(*alarms[:3], sep="\n")
     yield "Programs dropped", f"{len(programs) - len(usable)} of {len(programs)}"
+    yield "Runs left out for a race", sum(result.status == "could_not_test" for result in results + standard)
     yield (
         "False alarms of `mixed`",
         f"{len(alarms)} in {len(results)} quick and {len(standard)} standard runs",
     )
     for level, each in (("quick", results), ("standard", standard)):
-        milliseconds = [1000 * result.duration_seconds for result in each]
+        milliseconds = [1000 * result.duration_seconds for result in each if result.status == "pass"]
         yield (
             f"GPU time, {level}",
             f"median {statistics.median(milliseconds):.2f} ms, most {max(milliseconds):.2f}",

@@ -20,6 +20,7 @@ def run(trial: Trial) -> None:
         inputs=trial.random_bytes("table", _TABLE_BYTES),
         argument=own_scratch(trial),
         area_bytes=THREADS * _CELL_BYTES,
+        generated=True,
     )
     program = program_of(trial.request.seed)
     trial.variants.append(f"program {program if trial.runtime.has_kernel(f'mixed_program_{program}') else 0}")

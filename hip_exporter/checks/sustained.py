@@ -6,12 +6,14 @@ limit, and then the per-unit checks while the card is hot.
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from hip_exporter.checks.fp32 import fp32_load
 from hip_exporter.checks.harness.memory_pass import MemoryKernels, Region, run_pass
 from hip_exporter.checks.harness.movement import shares_its_units
 from hip_exporter.checks.harness.pace import LEAST_LAUNCHES, Pace
 from hip_exporter.checks.harness.rates import Load, run_load, sized_job
+from hip_exporter.checks.harness.sweep import RaceError
 from hip_exporter.checks.harness.trial import Depth, Trial
 from hip_exporter.checks.harness.vote import ballot
 from hip_exporter.checks.harness.workspace import SCRATCH_BYTES
@@ -125,4 +127,5 @@ def _stream_memory(trial: Trial, memory: Region, seconds: float) -> None:
 def _check_units(trial: Trial) -> None:
     for check in UNIT_CHECKS:
         if trial.clean and not (check == "registers" and shares_its_units(trial)):
-            trial.nested(check, depth=_HOT_CHECKS)
+            with suppress(RaceError):  # that says nothing of the load
+                trial.nested(check, depth=_HOT_CHECKS)

@@ -92,5 +92,5 @@ def _casts_doubt_on_program(result: ProbeResult) -> bool:
     """One that hangs, crashes or scatters its errors may be at fault. One that blames a unit stays."""
     has_stopped_in_it = result.stage == "mixed" and result.outcome != "interrupted"
     return has_stopped_in_it or any(
-        one.name == "mixed" and one.status == "inconclusive" for one in result.checks
+        one.name == "mixed" and one.status in ("inconclusive", "could_not_test") for one in result.checks
     )

@@ -6,7 +6,12 @@ from typing import get_args
 
 import pytest
 
+from hip_exporter.checks.harness.movement import own_scratch
 from hip_exporter.checks.harness.program import build_generated, build_program
+from hip_exporter.checks.harness.sweep import sweep
+from hip_exporter.checks.harness.trial import Trial
+from hip_exporter.checks.harness.units import layout_of
+from hip_exporter.checks.harness.vote import ballot
 from hip_exporter.checks.harness.workspace import Workspace
 from hip_exporter.checks.suite import run_check
 from hip_exporter.kernels.mixed import amd, nvidia
@@ -71,6 +76,38 @@ def test_a_defect_between_two_pipes_names_its_unit():
         if (UNIT == 2 && threadIdx.x == 5) result = reinterpret<From>(reinterpret<u32>(result) ^ 1 << 20);"""
     result = run(posing_as_gpu((FEED, FEED + defect), checks=["mixed"]))
     assert (result.status, result.bad_units, result.voted) == ("wrong_answer", (POSED_UNITS[2],), True)
+
+
+@pytest.mark.parametrize(
+    ("strikes", "status"),
+    [
+        ([1], "could_not_test"),
+        ([1, 2], "could_not_test"),
+        ([1, 1, 1, 3, 1], "could_not_test"),
+        ([1, None, None, None, None, None, None, None, 1], "wrong_answer"),
+    ],
+    ids=["once", "then another unit", "mostly one unit", "seldom, and always one unit"],
+)
+def test_a_dissent_counts_only_if_the_same_units_and_no_others_repeat_it(strikes, status):
+    """On an H200, a race that the compiler had made struck a few SMs in one launch, and none in the next."""
+    runtime, units = posing_as_gpu(checks=["mixed"]), iter(strikes)
+    launch, layout = runtime.launch, layout_of(runtime.properties)
+    trial = Trial("mixed", Workspace(runtime), probe_request("unused"), print)
+    ids = sweep(trial, [ballot("unit_mixed", 1, 0, argument=own_scratch(trial))])[0].unit_ids
+
+    def struck(kernel, blocks, threads, records, inputs, repeats, *rest, **more):
+        unit = next(units, None)
+        fault = rest[:3] if unit is None else (layout.mask, ids[POSED_UNITS[unit]], 1)
+        launch(kernel, blocks, threads, records, inputs, repeats, *fault, *rest[3:], **more)
+
+    runtime.launch = struck
+    result = run(runtime)
+    assert (result.status, result.bad_units) == (status, (POSED_UNITS[1],) * (status == "wrong_answer"))
+
+
+def test_no_warpgroup_product_of_a_program_reads_a_register():
+    products = re.findall(r"wgmma\.mma_async\S+ \{[^}]+\}, (.)", parts_of(1)[0])
+    assert set(products) == {"%"}
 
 
 def test_a_race_of_ours_blames_nobody():

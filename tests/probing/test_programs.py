@@ -74,6 +74,7 @@ def test_a_dropped_program_never_runs_and_another_is_tried_an_hour_later():
     [
         ({"outcome": "timeout", "stage": "mixed"}, False),
         ({"outcome": "inconclusive", "checks": (CheckResult("mixed", "inconclusive"),)}, False),
+        ({"checks": (CheckResult("mixed", "could_not_test"),)}, False),
         ({"outcome": "wrong_answer", "checks": (CheckResult("mixed", "wrong_answer"),)}, True),
         ({"outcome": "interrupted", "stage": "mixed"}, True),
         ({"outcome": "timeout", "stage": "matrix"}, True),

@@ -15,6 +15,7 @@ from hip_exporter.vendors.runtime import CannotTestError
 LANES = 64
 _MOST_LAUNCHES = 4
 _RELAUNCH_BLOCKS_PER_UNIT = 4
+_CONFIRMING_LAUNCHES = 8
 _ROOM_BYTES = SCRATCH_BYTES // 2  # the rest of the scratch buffer is the checks' own
 _IDS_BYTES = 16
 _TICKS_BYTES = 8
@@ -39,6 +40,11 @@ class Job(NamedTuple):
     minority_only: bool = False  # if many units miss the known bits, suspect the kernel
     area_bytes: int = 0  # global memory for each block, at `argument`; `repeats` then shifts blocks' places
     untried: bool = False  # no real card has run the kernel, so a disagreement is inconclusive
+    generated: bool = False  # nobody has read its machine code, so only dissent that repeats counts
+
+
+class RaceError(CannotTestError):
+    """A generated kernel does not give the same answers each time, and no unit stands out."""
 
 
 class _Fault(NamedTuple):
@@ -155,6 +161,11 @@ def conclude(trial: Trial, gathered: Sweep, variant: str) -> None:
     if not gathered.built:
         return
     job, seen = gathered.job, set(gathered.unit_ids)
+    if job.generated and gathered.dissenters != _dissenters_again(trial, gathered):
+        raise RaceError(
+            "unsupported",
+            "Its generated program gave a dissent that the same units did not repeat, so it blames nobody.",
+        )
     expected = array("Q", job.expected).tobytes() * (job.threads // len(job.expected))
     if moved := _dissent_that_follows_area(trial, gathered):
         note = f"{variant}, count of wrong units, which change when the blocks change places in memory"
@@ -170,6 +181,12 @@ def conclude(trial: Trial, gathered: Sweep, variant: str) -> None:
         minority_only = job.minority_only and bool(seen)
         spoiled = _inject(trial, gathered, injection.unit)
         judge(trial, spoiled.answers, expected, job.known_bits, variant, minority_only)
+
+
+def _dissenters_again(trial: Trial, first: Sweep) -> set[str | None]:
+    """Run a job that had dissenters several times more. A race strikes other units, or none."""
+    repeats = (sweep(trial, [first.job])[0] for _ in range(_CONFIRMING_LAUNCHES if first.dissenters else 0))
+    return {unit for repeat in repeats for unit in repeat.dissenters}
 
 
 def _dissent_that_follows_area(trial: Trial, first: Sweep) -> set[str | None]:

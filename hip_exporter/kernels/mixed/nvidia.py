@@ -125,18 +125,19 @@ def _mma(form: str, kind: str, a: int, b: int, c: int, since: int, link: bool = 
 
 
 def _wgmma(columns: int, form: str, flags: str) -> Operation:
-    """The sum of two products of the tile: one takes A from the tile too, and one from registers."""
+    """The sum of two products of the tile. It only gives: `matrix` tests the form that reads registers.
+
+    In generated code, ptxas 13 at times fills such registers after the fence, and then warps differ.
+    """
     count, kind = columns // 2, "i" if ".s32" in form else "f"
-    start = f"wgmma.mma_async.sync.aligned.m64n{columns}{form} {_registers(0, count)}"
-    tile, transposing = f"%{count + 4}", ", 0" if "k16" in form else ""
+    product = f"wgmma.mma_async.sync.aligned.m64n{columns}{form} {_registers(0, count)}, %{count}, %{count}"
+    flags += ", 0, 0" if "k16" in form else ""  # neither is transposed
     text = (
-        f"wgmma.fence.sync.aligned; {start}, {tile}, {tile}, 0{flags}{transposing * 2}; "
-        f"{start}, {_registers(count, 4)}, {tile}, 1{flags}{transposing}; "
+        f"wgmma.fence.sync.aligned; {product}, 0{flags}; {product}, 1{flags}; "
         "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
     )
-    inputs = '"r"(a), "r"(b), "r"(c), "r"(d), "l"(tile_descriptor(m.tile))'
-    code = _digesting(count, kind, f'asm volatile("{text}" : OUT : {inputs} : "memory");')
-    return Operation("tensor", f"{kind}:hhhh", code, needs=_HOPPER)
+    code = _digesting(count, kind, f'asm volatile("{text}" : OUT : "l"(tile_descriptor(m.tile)) : "memory");')
+    return Operation("tensor", f"{kind}:h", f"m.take(a); {code}", needs=_HOPPER)
 
 
 _RELATIONS = "eq ne lt le gt ge"
