@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-_QUIET_SECONDS = 0.025
 _LONGEST_SECONDS = 1.0
 
 
@@ -14,13 +13,13 @@ class Debouncer:
         self._began = 0.0
         self._end: asyncio.TimerHandle | None = None
 
-    def note_change(self, *, more_are_due: bool) -> None:
-        """A change that is due and does not come, as from a blocked GPU, is waited for only briefly."""
+    def note_change(self, patience_seconds: float) -> None:
+        """Wait this long for another change that is due. It may never come, as from a blocked GPU."""
         now = self._loop.time()
         if self._end is None:
             self._began = now
         self.cancel()
-        end = min(now + _QUIET_SECONDS, self._began + _LONGEST_SECONDS) if more_are_due else now
+        end = min(now + patience_seconds, self._began + _LONGEST_SECONDS)
         self._end = self._loop.call_at(end, self._finish)
 
     def cancel(self) -> None:

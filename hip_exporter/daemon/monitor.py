@@ -21,7 +21,6 @@ from hip_exporter.health.samples import FRESH_FOR_INTERVALS
 from hip_exporter.health.verdict import worst
 from hip_exporter.host.card_ids import read_card_ids
 from hip_exporter.host.kernel_log import boot_id
-from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.logs import ErrorLog, log
 from hip_exporter.model.sample import Sample, Sampled
 from hip_exporter.model.snapshot import Snapshot
@@ -34,6 +33,8 @@ from hip_exporter.supervisor import Supervisor
 _LEAST_STALL_SECONDS = 5.0
 _DISK_CHECK_CYCLES = 10  # between looks for a deleted state file, while it holds no fault
 _CARD_IDS_SECONDS = 1.0
+_SAMPLE_PATIENCE = 1 / 60  # of an interval, so a quarter of a second by default
+_LEAST_PATIENCE_SECONDS = 0.025
 
 
 class Monitor:
@@ -119,7 +120,7 @@ class Monitor:
 
     def changed(self) -> None:
         if self._is_running:
-            self._debouncer.note_change(more_are_due=self.machine.is_waiting)
+            self._debouncer.note_change(self._patience_seconds if self.machine.is_waiting else 0.0)
 
     def settle(self) -> Snapshot:
         """Judge and publish now. The state is saved first, so that a fault that was shown is never lost."""
@@ -138,6 +139,11 @@ class Monitor:
     def changed_on_another_thread(self) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self.changed)
+
+    @property
+    def _patience_seconds(self) -> float:
+        """How long the next sample is waited for. With too little, each slow GPU costs another rendering."""
+        return max(_SAMPLE_PATIENCE * self.settings.sample.interval_seconds, _LEAST_PATIENCE_SECONDS)
 
     def _take_stored(self) -> None:
         while record := self._keeper.take_news():
@@ -178,7 +184,7 @@ class Monitor:
         if is_wanted and (self._attributing is None or self._attributing.done()):
             self._attributing = self._loop.create_task(self._attribute())
             if self.holders.attribution.pods or self.holders.attribution.jobs:
-                self._debouncer.note_change(more_are_due=True)  # their figures are about to change too
+                self._debouncer.note_change(_LEAST_PATIENCE_SECONDS)  # their figures are about to change too
                 return
         self.settle()
 
@@ -217,9 +223,10 @@ class Monitor:
             gpu.status(attribution, counts_driver_events=bool(self._driver_events.readable))
             for _, gpu in sorted(node.gpus.items())
         )
-        needs_clock = self.settings.probe.when == "steady"
-        clock_trouble = why_clock_is_unsure() if needs_clock else None
-        self._errors.report("clock", clock_trouble)
+        said_of_clock = self.machine.clock_troubles if self.settings.probe.when == "steady" else []
+        clock_trouble = next(filter(None, said_of_clock), None)
+        if said_of_clock:
+            self._errors.report("clock", clock_trouble)
         if clock_trouble:
             gpus = tuple(replace(gpu, notes=(*gpu.notes, clock_trouble)) for gpu in gpus)
         stall_seconds = max(FRESH_FOR_INTERVALS * self.settings.sample.interval_seconds, _LEAST_STALL_SECONDS)
@@ -234,7 +241,7 @@ class Monitor:
             attribution_up={source: error is None for source, error in attribution.sources.items()},
             kernel_log_up=self._driver_events.readable,
             kernel_log_records_lost=self._driver_events.records_lost,
-            clock_synchronised=not clock_trouble if needs_clock else None,
+            clock_synchronised=not clock_trouble if said_of_clock else None,
             sxids=node.sxids.shown(self.settings.sample.interval_seconds, time.monotonic()),
             state_read=self._keeper.has_read,
             state_saved=self._keeper.saved,

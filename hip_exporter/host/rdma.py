@@ -1,10 +1,11 @@
 """The host's InfiniBand and RoCE ports. Most of their files are answered by firmware, so a read can block."""
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from os.path import basename
 from typing import Literal
 
 from msgspec import Struct
@@ -48,37 +49,37 @@ class FoundPort(Struct, frozen=True):
     interfaces: frozenset[str]  # its network interfaces, and the bonds, bridges and VLANs above them
 
 
-def list_nics(sysfs: str) -> list[Path]:
+def list_nics(sysfs: str) -> list[str]:
     """Give the folder of each RDMA device. This never blocks."""
-    return sorted(Path(sysfs, "class/infiniband").glob("*"))
+    return _entries(f"{sysfs}/class/infiniband")
 
 
-def read_ports(nic: Path) -> list[FoundPort]:
+def read_ports(nic: str) -> list[FoundPort]:
     """A virtual function has none, and nor has a device that is not on the PCI bus."""
-    address = parse_address(os.path.basename(os.path.realpath(nic / "device")))
-    if address is None or os.path.lexists(nic / "device/physfn"):
+    address = parse_address(basename(os.path.realpath(f"{nic}/device")))
+    if address is None or os.path.lexists(f"{nic}/device/physfn"):
         return []
-    found, board, own_interfaces = [], _text(nic / "board_id"), list(nic.glob("device/net/*"))
+    found, board, own_interfaces = [], _text(f"{nic}/board_id"), _entries(f"{nic}/device/net")
     interfaces = frozenset(name for one in own_interfaces for name in _with_those_above(one))
-    for folder in sorted(nic.glob("ports/[0-9]*")):
-        if link_layer := _LINK_LAYERS.get(_text(folder / "link_layer")):
-            state = _STATES.get(_text(folder / "state").partition(":")[0])
+    for folder in _entries(f"{nic}/ports", "[0-9]*"):
+        if link_layer := _LINK_LAYERS.get(_text(f"{folder}/link_layer")):
+            state = _STATES.get(_text(f"{folder}/state").partition(":")[0])
             if link_layer == "ethernet" and own_interfaces and all(map(_is_switched_off, own_interfaces)):
                 state = None
-            rate = _RATE.fullmatch(_text(folder / "rate")) if state == "active" else None
+            rate = _RATE.fullmatch(_text(f"{folder}/rate")) if state == "active" else None
             errors = {
-                Path(name).name: count for name in _ERRORS if (count := _count(folder / name)) is not None
+                basename(name): count for name in _ERRORS if (count := _count(f"{folder}/{name}")) is not None
             }
             port = Port(
-                nic.name,
-                int(folder.name),
+                basename(nic),
+                int(basename(folder)),
                 address,
                 link_layer,
                 state,
                 rate and float(rate[1]) * 1e9,
                 errors=errors,
             )
-            has_carried_rdma = bool(_count(folder / "counters/port_rcv_packets"))
+            has_carried_rdma = bool(_count(f"{folder}/counters/port_rcv_packets"))
             has_had_link = state == "active" or has_carried_rdma or bool(errors.get("link_downed"))
             found.append(FoundPort(port, board, has_had_link, has_carried_rdma, interfaces))
     return found
@@ -86,31 +87,35 @@ def read_ports(nic: Path) -> list[FoundPort]:
 
 def default_interface(procfs: str) -> str | None:
     """Name the interface of the host's first default route. Ours may be a container's, so init's go first."""
-    table = _text(Path(procfs, "1/net/route")) or _text(Path(procfs, "net/route"))
+    table = _text(f"{procfs}/1/net/route") or _text(f"{procfs}/net/route")
     defaults = re.findall(r"(?m)^(\S+)\s+0{8}(?:\s+\S+){4}\s+([0-9]+)\s+0{8}\b", table)
     return min(defaults, key=lambda route: int(route[1]))[0] if defaults else None
 
 
-def _with_those_above(interface: Path) -> Iterator[str]:
-    yield interface.name.removeprefix("upper_")
-    for upper in interface.glob("upper_*"):
+def _with_those_above(interface: str) -> Iterator[str]:
+    yield basename(interface).removeprefix("upper_")
+    for upper in _entries(interface, "upper_*"):
         yield from _with_those_above(upper)
 
 
-def _is_switched_off(interface: Path) -> bool:
+def _is_switched_off(interface: str) -> bool:
     """As it is when a pod has just given it back."""
     with contextlib.suppress(ValueError):
-        return not int(_text(interface / "flags"), 16) & _IFF_UP
+        return not int(_text(f"{interface}/flags"), 16) & _IFF_UP
     return False
 
 
-def _count(file: Path) -> int | None:
+def _entries(folder: str, pattern: str = "*") -> list[str]:
+    return [f"{folder}/{name}" for name in sorted(glob.glob(pattern, root_dir=folder))]
+
+
+def _count(file: str) -> int | None:
     """A port without the counter may say `N/A (no PMA)`."""
     text = _text(file)
     return int(text) if re.fullmatch(r"[0-9]{1,20}", text) else None
 
 
-def _text(file: Path) -> str:
-    with contextlib.suppress(OSError):
-        return file.read_text(errors="replace").strip()
+def _text(file: str) -> str:
+    with contextlib.suppress(OSError), open(file, errors="replace") as opened:
+        return opened.read().strip()
     return ""

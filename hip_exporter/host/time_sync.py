@@ -1,4 +1,4 @@
-"""Whether something keeps the host's wall clock true."""
+"""Whether something keeps the host's wall clock true. The daemon has no ctypes, so its samplers ask."""
 
 import ctypes
 import os

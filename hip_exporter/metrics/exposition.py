@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from prometheus_client import exposition as text_format
 from prometheus_client.metrics_core import Metric
 from prometheus_client.openmetrics import exposition as open_metrics
+from prometheus_client.samples import Sample
 
 from hip_exporter.metrics import catalogue
 from hip_exporter.metrics.catalogue.family import Family
@@ -23,7 +24,7 @@ _ENCODERS: dict[str, Any] = {_TEXT: text_format.generate_latest, _OPEN_METRICS: 
 _KEEP_READY_SECONDS = 600.0
 
 Form = tuple[str, bool]  # a content type, and whether it is gzipped
-Subjects = Sequence[tuple[dict[str, object], Any]]  # each with the labels that say whose series it gives
+Subjects = Sequence[tuple[dict[str, str], Any]]  # each with the labels that say whose series it gives
 
 
 class _Collector(NamedTuple):
@@ -35,7 +36,9 @@ class _Collector(NamedTuple):
     def collect(self) -> Iterator[Metric]:
         gpus: Subjects = [({"gpu": gpu.identity.address}, gpu) for gpu in self.snapshot.gpus]
         probes = [
-            (whose | {"gpu_partition": one.partition}, one) for whose, gpu in gpus for one in gpu.probes
+            (whose | _labels(["gpu_partition"], [one.partition]), one)
+            for whose, gpu in gpus
+            for one in gpu.probes
         ]
         groups: Sequence[tuple[Sequence[Family[Any]], Subjects]] = (
             (catalogue.NODE, [({}, self.snapshot)]),
@@ -46,24 +49,28 @@ class _Collector(NamedTuple):
         )
         for families, subjects in groups:
             for family in families:
-                if series := list(_known_series(family, subjects)):
+                if series := _known_series(family, subjects):
                     metric = Metric(family.name.removesuffix("_total"), family.help, family.kind)
-                    for labels, number in series:
-                        metric.add_sample(family.name, labels, number)
+                    metric.samples = series
                     yield metric
 
 
-def _known_series(family: Family[Any], subjects: Subjects) -> Iterator[tuple[dict[str, str], float]]:
+def _known_series(family: Family[Any], subjects: Subjects) -> list[Sample]:
     """An unknown number gives no series, and an unknown label is left out."""
+    series = []
     for whose, subject in subjects:
         values = family.values(subject)
-        for key, number in [((), values)] if isinstance(values, float | int | None) else values.items():
+        if values is None:
+            continue
+        for key, number in [((), values)] if isinstance(values, (float, int)) else values.items():
             if number is not None and math.isfinite(number):
-                labels = (
-                    *whose.items(),
-                    *zip(family.labels, key if isinstance(key, tuple) else [key], strict=True),
-                )
-                yield {name: str(text) for name, text in labels if text not in (None, "")}, number
+                own = _labels(family.labels, key if isinstance(key, tuple) else [key]) if key != () else {}
+                series.append(Sample(family.name, whose | own, number))
+    return series
+
+
+def _labels(names: Sequence[str], values: Sequence[object]) -> dict[str, str]:
+    return {name: str(text) for name, text in zip(names, values, strict=True) if text not in (None, "")}
 
 
 class _Published(NamedTuple):

@@ -259,6 +259,7 @@ class Discovered(Struct, frozen=True, tag=True):
     addresses: tuple[str, ...]
     error: str | None = None
     needs_new_sampler: bool = False  # and is otherwise well
+    clock_trouble: str | None = None  # why the host's clock is not known to be synchronised
 
 
 class Sampled(Struct, frozen=True, tag=True):

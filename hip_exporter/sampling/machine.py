@@ -109,6 +109,11 @@ class Machine:
     def is_waiting(self) -> bool:
         return any(sampler.is_waiting for sampler in self._samplers.values())
 
+    @property
+    def clock_troubles(self) -> list[str | None]:
+        """What each working sampler says of the host's clock: None if it is synchronised."""
+        return [one.discovered.clock_trouble for one in self._samplers.values() if one.discovered]
+
     def dying_on(self, addresses: Collection[str]) -> list[Child]:
         """Stopped samplers that may still hold a handle on one of these GPUs, or on any if none is given."""
         return [

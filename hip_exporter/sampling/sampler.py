@@ -57,6 +57,7 @@ class Sampler:
         self.unopened: dict[str, str] = {}  # those of them that the driver cannot open, and why
         self.error: str | None = None
         self.has_answered = False  # well or badly, or it has nothing to answer
+        self.discovered: Discovered | None = None  # the last good answer of the child that is running
         self._is_resting = False
         self._supervisor, self._on_sample, self._on_change = supervisor, on_sample, on_change
         self._child: Child | None = None
@@ -126,6 +127,7 @@ class Sampler:
         for awaited in filter(None, (self._discovery, *self._pending.values())):
             awaited.close()
         self._child, self._discovery, self._pending, self._blocked = None, None, {}, {}
+        self.discovered = None
 
     def _unanswered(self) -> frozenset[str]:
         return frozenset(self._blocked).union(*self._dying.values())
@@ -199,7 +201,7 @@ class Sampler:
             self._fail("driver", message.error)
             self.offered = ()
             return
-        self.offered = message.addresses
+        self.offered, self.discovered = message.addresses, message
         for address in set(self.offered) - self._skipped - self.setup.leave_alone - self._pending.keys():
             self._expect(address)
         if self._discovery:

@@ -6,9 +6,9 @@ state of one that has not answered is unknown until it does.
 
 import contextlib
 import os
+import threading
+import time
 from collections import Counter, defaultdict
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,10 +18,23 @@ from hip_exporter.host.rdma import FoundPort, default_interface, list_nics, read
 from hip_exporter.model.network import THE_GPU, Hop, Network, Port
 
 _PATIENCE_SECONDS = 0.25
-_MOST_THREADS = 64
 _ADAPTER_CLASSES = (b"0x02", b"0x0c06")  # network controllers, and older InfiniBand ones
 _BEHIND_ONE_SWITCH = 2  # folders in common: the root complex and a root port
 _LEAST_ALIKE = 3  # ports, for most of them to say what rate is usual
+
+
+class _Read(threading.Thread):
+    """One read of a NIC's ports. They stay None if it fails."""
+
+    def __init__(self, nic: str) -> None:
+        super().__init__(daemon=True)
+        self._nic = nic
+        self.ports: list[FoundPort] | None = None
+        self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(Exception):
+            self.ports = read_ports(self._nic)
 
 
 class NetworkWatch:
@@ -29,9 +42,8 @@ class NetworkWatch:
 
     def __init__(self, sysfs: str, procfs: str) -> None:
         self._sysfs, self._procfs = sysfs, procfs
-        self._threads = ThreadPoolExecutor(_MOST_THREADS)
-        self._reads: dict[Path, Future[list[FoundPort]]] = {}
-        self._ports: dict[Path, list[FoundPort]] = {}
+        self._reads: dict[str, _Read] = {}
+        self._ports: dict[str, list[FoundPort]] = {}
         self._found: list[FoundPort] = []
         self._management: set[str] = set()  # it is kept, since a port that goes down loses its route
         self._is_adapter: dict[str, bool] = {}  # of each device on the bus
@@ -64,16 +76,18 @@ class NetworkWatch:
         nics = list_nics(self._sysfs)
         self._ports = {nic: [_unanswered(one) for one in self._ports.get(nic, ())] for nic in nics}
         self._take_answers()
-        asked = {nic: self._threads.submit(read_ports, nic) for nic in nics if nic not in self._reads}
+        asked = {nic: _Read(nic) for nic in nics if nic not in self._reads}
         self._reads |= asked
-        wait(asked.values(), _PATIENCE_SECONDS)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for read in asked.values():
+            read.join(deadline - time.monotonic())
         self._take_answers()
         return [one for nic in nics for one in self._ports[nic]]
 
     def _take_answers(self) -> None:
-        for nic in [nic for nic, read in self._reads.items() if read.done()]:
-            if not (read := self._reads.pop(nic)).exception():
-                self._ports[nic] = read.result()
+        for nic in [nic for nic, read in self._reads.items() if not read.is_alive()]:
+            if (ports := self._reads.pop(nic).ports) is not None:
+                self._ports[nic] = ports
 
     def _nearest_ports(self, gpu: str) -> tuple[Port, ...]:
         """Ethernet away from the GPU's switch counts once it has carried RDMA. InfiniBand wins a tie."""
@@ -109,11 +123,11 @@ class NetworkWatch:
         )
 
     def _list_adapters(self) -> frozenset[str]:
-        devices = Path(self._sysfs, "bus/pci/devices")
+        devices = f"{self._sysfs}/bus/pci/devices"
         with contextlib.suppress(OSError):
             addresses = os.listdir(devices)
             self._is_adapter = {
-                one: self._is_adapter[one] if one in self._is_adapter else _is_adapter(devices / one)
+                one: self._is_adapter[one] if one in self._is_adapter else _is_adapter(f"{devices}/{one}")
                 for one in addresses
             }
         return frozenset(one for one, is_adapter in self._is_adapter.items() if is_adapter)
@@ -123,9 +137,9 @@ def _unanswered(found: FoundPort) -> FoundPort:
     return replace(found, port=replace(found.port, state=None, bits_per_second=None, errors={}))
 
 
-def _is_adapter(device: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return (device / "class").read_bytes().startswith(_ADAPTER_CLASSES)
+def _is_adapter(device: str) -> bool:
+    with contextlib.suppress(OSError), open(f"{device}/class", "rb") as file:
+        return file.read().startswith(_ADAPTER_CLASSES)
     return True  # it is there, whatever it is
 
 

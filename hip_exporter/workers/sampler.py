@@ -8,6 +8,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from hip_exporter.host.ignored_processes import IgnoredProcesses
+from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Discovered, Problem, Sample, Sampled, SampleRequest, SamplerSetup
 from hip_exporter.vendors.telemetry import OutdatedError, Telemetry, TelemetryError
@@ -54,7 +55,7 @@ class Sampling:
         addresses = tuple(self._telemetry.discover())
         if self._setup.vendor != "cpu":
             self._network.begin_cycle()
-        self._channel.send(Discovered(addresses))
+        self._channel.send(Discovered(addresses, clock_trouble=why_clock_is_unsure()))
         return addresses
 
     def _sample(self, address: str, request: SampleRequest) -> None:

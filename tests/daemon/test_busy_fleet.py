@@ -264,6 +264,8 @@ def test_a_host_whose_clock_is_not_synchronised_says_so(tmp_path, error_microsec
         daemon.wait_for(blocked)
         status = daemon.run("status").stdout
         doctor = daemon.run("doctor", "--json", "--web.listen-address=127.0.0.1:0", "--probe.when=steady")
+        daemon.run("pause")  # no sampler is left to read the clock
+        daemon.wait_for(lambda now: now.value("hip_exporter_clock_synchronised") is None)
     (step,) = (one for one in json.loads(doctor.stdout)["steps"] if one["step"] == "clock")
     for text in (status, daemon.log_path.read_text(), step["message"]):
         assert said in text if said else "other nodes" not in text
