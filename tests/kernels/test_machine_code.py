@@ -10,7 +10,7 @@ from hip_exporter.vendors.nvidia.cuda import RESERVES_BYTES
 from hip_exporter.vendors.nvidia.cuda_api import Limit
 from rigs import rocm, tools
 from rigs.arithmetic_code import assert_arithmetic
-from rigs.matrix_code import assert_matrix
+from rigs.matrix_code import assert_matrix, filled_after_fence
 from rigs.movement_code import assert_amd_movement, assert_nvidia_movement
 from rigs.probe_worker import probe_request, run_script
 from rigs.ptx_reads import unwritten_reads
@@ -162,6 +162,7 @@ def test_nvrtc(toolkit, target, tmp_path):
     assert set(kernels) >= COMMON_KERNELS
     assert_arithmetic(kernels, target)
     assert_matrix(kernels, target)
+    assert [name for name, code in kernels.items() if filled_after_fence(code)] == []
     for name in (name for name in kernels if name.startswith("unit_")):
         assert len(re.findall("SR_VIRT(UALSM)?ID", kernels[name])) >= 2
 
@@ -212,3 +213,10 @@ def test_a_read_that_one_branch_leaves_unwritten_is_found():
         add.u32 %r2, %r1, 1;
         $END: add.u32 %r3, %r2, %r1; ret; }"""
     assert unwritten_reads(ptx) == {"kernel": ["%r2"]}
+
+
+def test_a_register_that_is_filled_after_its_fence_is_seen():
+    fence, fill = "/*10*/ WARPGROUP.ARRIVE ;", "/*20*/ IMAD.MOV.U32 R91, RZ, RZ, R7 ;"
+    product = "/*30*/ QGMMA.64x128x32.F32.E4M3.E4M3 R24, R88, gdesc[UR8], R24, gsb0 ;"
+    assert filled_after_fence(fence + fill + product)
+    assert not filled_after_fence(fill + fence + product)

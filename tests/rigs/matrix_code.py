@@ -116,3 +116,16 @@ def assert_matrix(kernels, target):
     for name, pattern in (("fp32", r"FFMA|v_(?:pk_|dual_)?fmac?_f32"), ("fp64", r"DFMA|v_fmac?_f64")):
         fmas = re.findall(pattern, kernels[f"unit_sustained_{name}"])
         assert sum(2 if "pk" in each else 1 for each in fmas) >= 64, name
+
+
+def filled_after_fence(code):
+    """The warpgroup products whose A registers are written after their fence, which is a race."""
+    late, written = [], set()
+    for text in re.findall(r"/\*[0-9a-f]+\*/\s+(?:@\S+ )?(.*?) ?;", code):
+        if "WARPGROUP.ARRIVE" in text:
+            written = set()
+        elif product := re.match(r".GMMA\S+ R\d+, R(\d+),", text):
+            late += [text] * bool(written.intersection(range(int(product[1]), int(product[1]) + 4)))
+        elif result := re.match(r"(?!.GMMA)\S+ R(\d+),", text):
+            written.add(int(result[1]))
+    return late
