@@ -43,7 +43,7 @@ rigs: $(VENV)/.dev
 	  echo "$$installer"; PATH="$(abspath $(BIN)):$$PATH" bash "$$installer" || exit; \
 	done
 
-# Those that need a GPU say so and end. See docs/benchmarks.md.
+# Those that need a GPU say so and end. See docs/figures.md.
 bench: $(VENV)/.bench rigs
 	@for name in $(or $(ARGS),amd_tree compare web attribution nvidia_peer nvml_sample probe steady heat sensitivity programs instructions fleet job endurance); do \
 	  printf '\n## %s\n\n' $$name; $(BIN)/python benchmarks/$$name.py || exit; \
