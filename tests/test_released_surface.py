@@ -15,12 +15,14 @@ def facts(tmp_path_factory):
     return surface.observe(tmp_path_factory.mktemp("surface"))
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("version", RELEASES)
 def test_all_that_a_release_had_is_still_here(facts, version):
     excused = {subject: facts.get(subject, set()) | set(gone) for subject, gone in RETIRED.items()}
     assert surface.lost(RELEASES[version], facts | excused) == {}
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("subject", "fact"),
     [

@@ -29,6 +29,7 @@ def source_up(metrics, source):
     return metrics.value("hip_exporter_attribution_up", source=source)
 
 
+@pytest.mark.endurance
 def test_pods_through_a_restart_and_a_hang_of_the_kubelet(tmp_path, nvml, kubelet):
     held, free = nvml.gpus
     kubelet.allocate("team", "trainer", "main", "nvidia.com/gpu", held.uuid)

@@ -55,6 +55,7 @@ def test_each_check_names_its_own_bad_unit():
     assert (integer.mismatch_count, integer.mismatches[0].detail) == (1, "integer, thread 200")
 
 
+@pytest.mark.endurance
 def test_mistakes_of_ours_are_inconclusive_and_blame_nobody():
     mistakes = [
         ("FP8_BIAS 7", "FP8_BIAS 8"),

@@ -40,6 +40,7 @@ def sustained_result(kernel="", misbehaviour=0):
     return run_check(Workspace(runtime), request, "sustained", lambda message: None)
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("kernel", "detail"),
     [
@@ -56,12 +57,14 @@ def test_a_wrong_answer_in_any_part_names_its_unit(kernel, detail):
     assert result.mismatches[0].detail.endswith(f"{detail}, thread 9")
 
 
+@pytest.mark.endurance
 def test_memory_that_is_not_written_fails():
     result = sustained_result("memory_fill")
     assert result.status == "wrong_answer"
     assert result.mismatches[0].offset_bytes is not None
 
 
+@pytest.mark.endurance
 def test_a_unit_that_is_slow_at_one_load_is_named_and_still_passes():
     result = sustained_result("unit_sustained_fp64", SLOW)
     assert (result.status, list(result.slow_units)) == ("pass", [POSED_UNITS[2]])

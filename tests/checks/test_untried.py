@@ -69,6 +69,7 @@ def test_a_dissenter_is_named_and_not_blamed(run, check, variants):
     assert [each.detail.partition(", untried")[0] for each in result.mismatches] == variants
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("voted", [True, False])
 def test_a_dissenter_counts_once_the_check_has_passed_on_the_card(run, voted):
     sound, dissent = run("matrix", is_defective=False), replace(run("matrix", is_defective=True), voted=voted)

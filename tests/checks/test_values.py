@@ -91,6 +91,7 @@ def workspace():
     return Workspace(runtime)
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(("check", "site"), CASES)
 def test_a_defect_on_one_value_is_named(workspace, monkeypatch, check, site):
     monkeypatch.setattr(vote, "_CPU_SHARE_OF_ROUNDS", 1)

@@ -49,6 +49,7 @@ def test_a_baseline_passes_its_like_and_one_that_is_a_fifth_faster_does_not(node
     assert node(*STANDARD, "--baseline", baseline, "--strict").returncode == 1
 
 
+@pytest.mark.endurance
 def test_a_baseline_that_cannot_be_compared_is_refused_before_any_work(node, stage, baseline):
     good, probes = json.loads(baseline.read_text()), len(stage.probes())
     for text, reason in (
@@ -91,6 +92,7 @@ def test_a_gpu_that_computes_but_is_sick_in_every_other_way_is_not_accepted(tmp_
     assert run("doctor", "--web.listen-address=127.0.0.1:0").returncode == 1
 
 
+@pytest.mark.endurance
 def test_a_burn_in_goes_on_for_its_time_shows_readings_and_keeps_few_probes(node, tree, stage):
     done = node("check", "--duration", "3s", "--json")
     gpu = json.loads(done.stdout)["gpus"][0]

@@ -48,6 +48,7 @@ def test_an_injected_wrong_answer_is_found_named_marked_and_replayed_by_its_evid
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(("kind", "outcome"), [("hang", "timeout"), ("crash", "crash")])
 def test_an_injected_hang_or_crash_is_found_as_what_it_is(host, kind, outcome):
     done = host("check", "--gpu", "cpu", "--json", "--inject", kind)
@@ -56,6 +57,7 @@ def test_an_injected_hang_or_crash_is_found_as_what_it_is(host, kind, outcome):
     assert [probe["outcome"] for probe in gpu["probes"]] == [outcome] * 2
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     "injection", [("wrong-answer", "--inject-unit", "sm999"), ("hang", "--inject-check", "sustained")]
 )
@@ -113,6 +115,7 @@ def test_gpus_are_tested_in_parallel_and_each_partition_once(node, tree, stage):
     assert sorted(str(probe["partition"]["index"]) for probe in stage.probes()) == ["0", "1", "None"]
 
 
+@pytest.mark.endurance
 def test_check_and_the_daemon_never_probe_one_gpu_at_once(node, tree, stage):
     stage.script("gated")
     only_the_first = f"--gpus.exclude={tree.addresses[1]}"

@@ -38,6 +38,7 @@ def test_a_wrong_answer_that_check_confirms_latches_and_fails_the_next_check(dae
     assert daemon.run(*shlex.split(evidence["replay_command"])[1:]).returncode == 0
 
 
+@pytest.mark.endurance
 def test_its_rates_count_and_its_pass_ends_a_crash(daemon, tree, stage):
     gpu = tree.addresses[0]
     stage.script("crash crash pass")
@@ -60,6 +61,7 @@ def test_it_postpones_the_daemons_own_probe(tree, stage):
     assert not metrics.select("hip_probe_operations_per_second"), "a rate beside a tenant is not the GPU's"
 
 
+@pytest.mark.endurance
 def test_an_injection_a_hasty_timeout_and_a_drill_cross_no_line(daemon, tree, stage):
     gpu = tree.addresses[0]
     stage.script("wrong wrong hang hang pass")
@@ -77,6 +79,7 @@ def test_a_wrong_answer_reaches_the_daemon_though_its_repeat_is_refused(daemon, 
     assert daemon.scrape().findings(tree.addresses[0]) == {"mismatch"}
 
 
+@pytest.mark.endurance
 def test_a_gpu_that_only_the_daemon_remembers_fails_check(daemon, tree):
     gone = tree.addresses[1]
     tree.gpus[1].remove()
@@ -89,6 +92,7 @@ def test_a_gpu_that_only_the_daemon_remembers_fails_check(daemon, tree):
     assert daemon.run("check", "--probe-only").returncode == 0
 
 
+@pytest.mark.endurance
 def test_a_rule_that_the_daemon_has_turned_off_is_off_in_check(tree, stage):
     tree.gpus[0].set_link_width(8)
     with stage.daemon(tree, "--probe.when=never", "--health.disabled-rules=narrow_link") as daemon:
@@ -103,6 +107,7 @@ def test_with_no_daemon_it_says_so_and_readings_count_with_no_wait(node, tree):
     assert node("check", "--probe-only").returncode == 0
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("before", "during", "verdict"),
     [

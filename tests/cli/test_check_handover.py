@@ -70,6 +70,7 @@ def runs(metrics):
     return metrics.value("hip_probe_runs_total", gpu=GPU)
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda one: one.name)
 def test_a_wrong_answer_is_kept_though_check_is_stopped_during_its_repeat(daemon, stage, number):
     stage.script("wrong hang")
@@ -142,7 +143,6 @@ def test_the_rest_of_what_a_daemon_has_stored_counts_while_it_is_away(daemon, tr
     assert (code, f"{GPU} missing" in reason) == (1, True)
 
 
-@pytest.mark.endurance
 def test_a_gate_does_not_pass_while_its_daemon_waits_for_the_stored_faults(daemon):
     with running(daemon):
         pass
@@ -173,6 +173,7 @@ def test_no_command_probes_during_a_pause_though_the_daemon_is_silent_or_away(da
     assert skip() is None
 
 
+@pytest.mark.endurance
 def test_with_no_spool_a_result_waits_in_check_for_the_daemon_to_return(tmp_path, tree, stage):
     socket = f"--path.control-socket={tmp_path / 'run/control.sock'}"
     daemon = stage.daemon(tree, "--probe.when=never", socket)
@@ -187,6 +188,7 @@ def test_with_no_spool_a_result_waits_in_check_for_the_daemon_to_return(tmp_path
             assert runs(daemon.scrape()) == 2
 
 
+@pytest.mark.endurance
 def test_a_gate_does_not_pass_while_its_daemon_is_silent_and_the_result_still_counts_once(daemon, stage):
     stage.script("gated")
     with running(daemon), checking(daemon) as check:
@@ -200,6 +202,7 @@ def test_a_gate_does_not_pass_while_its_daemon_is_silent_and_the_result_still_co
         assert runs(daemon.scrape()) == 2
 
 
+@pytest.mark.endurance
 def test_a_daemon_that_returns_during_a_check_still_tells_of_a_missing_gpu(daemon, tree, stage):
     with running(daemon):
         tree.gpus[1].remove()
@@ -214,6 +217,7 @@ def test_a_daemon_that_returns_during_a_check_still_tells_of_a_missing_gpu(daemo
             assert check.result().stdout.startswith(f"failed: {tree.addresses[1]} missing")
 
 
+@pytest.mark.endurance
 def test_the_result_of_a_card_that_has_left_fails_that_card_and_not_the_new_one(daemon, tree, stage):
     def serial():
         return next((one.labels.get("uuid") for one in daemon.scrape().select("hip_gpu_info", gpu=GPU)), None)
@@ -280,6 +284,7 @@ def test_check_keeps_off_a_paused_gpu_and_its_amd_neighbours_and_stops_for_a_pau
         assert daemon.run("check").returncode == 0
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("acts", "failed_rounds", "findings"),
     [

@@ -160,6 +160,7 @@ def test_the_document_draws_each_rate_fits_a_page_and_loads_nothing(compare, tmp
         assert page.locator(".cards td:last-child", has_text="yes").count() == 492
 
 
+@pytest.mark.endurance
 def test_real_records_name_their_cards_and_a_worn_one_fails_strict_and_compare(tmp_path, stage, capsys):
     def node(name, first_id):
         tree = AmdTree(tmp_path / name, [MI300X] * 2)

@@ -14,6 +14,7 @@ from rigs.amd_tree import write_files
 from rigs.engine import A, Bench, reads
 
 
+@pytest.mark.endurance
 def test_a_cards_story_is_told_after_a_restart_while_it_is_missing_and_once_it_is_replaced(
     tmp_path, tree, stage
 ):

@@ -26,6 +26,7 @@ def retest(daemon, *flags):
     return done.returncode, told["ended"], [finding["rule"] for finding in told["remaining"]]
 
 
+@pytest.mark.endurance
 def test_a_wrong_answer_needs_a_person_and_then_a_probe_as_hard_as_what_failed(daemon, stage):
     stage.script("pass")
     assert retest(daemon) == (1, [], ["wrong_answer"])

@@ -206,6 +206,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.endurance
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12))
 def test_any_file_gives_settings_or_one_line(load, pieces):
     try:

@@ -91,6 +91,7 @@ def test_a_fault_is_found_in_the_first_gap_of_3_seconds_at_the_default_settings(
     assert stage.probes()[1]["at"] - released < 3
 
 
+@pytest.mark.endurance
 def test_each_gap_gets_a_probe_and_no_pod_gets_one_beside_it_at_the_default_settings(node, stage, tmp_path):
     """Each Pod takes six minutes, by the clock of the daemon and its sampler."""
     (tmp_path / "sitecustomize.py").write_text(SKIPPING_CLOCK)
@@ -113,6 +114,7 @@ def test_each_gap_gets_a_probe_and_no_pod_gets_one_beside_it_at_the_default_sett
     assert [probe["level"] for probe in stage.probes()] == levels
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("when", "free_mib", "is_freed_late"),
     [("steady", 500, False), ("always", 500, False), ("steady", 9000, False), ("idle", 500, True)],
@@ -139,6 +141,7 @@ def test_a_gap_is_used_whatever_kept_the_probe_waiting(tmp_path, stage, when, fr
             daemon.wait_for(runs, 20)  # with no cycle, and before probe.idle_for
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("node", [8], indirect=True)
 def test_freed_gpus_are_probed_together_and_the_kubelet_is_then_left_alone(node, stage):
     stage.script("gated")
@@ -210,6 +213,7 @@ def busy_daemon(folder, gpus, probes="pass"):
     return stage, stage.daemon(tree, *STEADY)
 
 
+@pytest.mark.endurance
 def test_two_daemons_that_start_apart_probe_their_busy_gpus_together(tmp_path):
     (first, early), (second, late) = (busy_daemon(tmp_path / name, gpus=2) for name in "ab")
     with early, late:
@@ -244,6 +248,7 @@ def test_a_probe_that_waits_for_its_instant_makes_way_for_a_new_tenant(node, sta
         daemon.wait_for(interrupted)
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("error_microseconds", "said"),
     [

@@ -46,6 +46,7 @@ def test_children_dump_no_core(tree, stage):
         assert resource.prlimit(daemon.children()[0], resource.RLIMIT_CORE)[1] <= 1
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("act", ["garbage", "endless-line", "flood", "crash"])
 def test_a_sampler_that_misbehaves_is_replaced_with_bounded_logs(tree, stage, act):
     stage.script(samplers=f"{act} {act} {act} real")
@@ -78,6 +79,7 @@ def test_a_blocked_read_costs_only_its_gpu_and_nothing_piles_up(tree, stage):
         daemon.wait_for(up(1, 1))
 
 
+@pytest.mark.endurance
 def test_a_sampler_that_cannot_be_reaped_is_left_its_blocked_gpu(tree, stage):
     with stage.daemon(tree, "--probe.when=never", "--sample.timeout=1s") as daemon:
         daemon.wait_for(up(1, 1))
@@ -93,6 +95,7 @@ def test_a_sampler_that_cannot_be_reaped_is_left_its_blocked_gpu(tree, stage):
         daemon.wait_for(up(1, 1))
 
 
+@pytest.mark.endurance
 def test_a_probe_that_cannot_be_reaped_is_a_finding_and_nothing_else_starts_on_its_gpu(tree, stage):
     stage.script("hang pass")
     with stage.daemon(tree, "--probe.timeout=2s", "--probe.interval=1s") as daemon:

@@ -75,6 +75,7 @@ def test_a_pause_of_one_gpu_leaves_the_others_and_ends_by_itself(tree, stage):
         daemon.wait_for(up(1, 1))
 
 
+@pytest.mark.endurance
 def test_one_gpu_can_be_resumed_from_a_pause_of_all(tree, stage):
     with stage.daemon(tree) as daemon:
         daemon.wait_for(up(1, 1))
@@ -83,6 +84,7 @@ def test_one_gpu_can_be_resumed_from_a_pause_of_all(tree, stage):
         assert list(daemon.wait_for(up(0, 1)).by("gpu", "hip_gpu_paused").values()) == [1, 0]
 
 
+@pytest.mark.endurance
 def test_a_jump_of_the_wall_clock_does_not_end_a_pause(tree, stage):
     with stage.daemon(tree, "--probe.when=never") as daemon:
         daemon.wait_for(up(1, 1))
@@ -92,6 +94,7 @@ def test_a_jump_of_the_wall_clock_does_not_end_a_pause(tree, stage):
         assert "paused until" in daemon.run("status").stdout
 
 
+@pytest.mark.endurance
 def test_a_pause_ends_no_finding_and_status_cannot_vouch_for_a_gpu_that_it_does_not_see(tree, stage):
     gpu = tree.gpus[0]
     gpu.set_link_width(8)
@@ -147,6 +150,7 @@ def test_a_drill_is_marked_leaves_the_verdict_and_ends(tree, stage):
         daemon.wait_for(lambda now: not now.findings(gpu))
 
 
+@pytest.mark.endurance
 def test_no_way_out_of_a_drill_releases_a_real_fault(tree, stage):
     gpu = tree.addresses[0]
     stage.script("wrong wrong pass")

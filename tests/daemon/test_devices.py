@@ -37,6 +37,7 @@ def test_a_gpu_that_falls_off_the_bus_stays_visible_and_recovers(tree, stage):
     assert [line["gpu"] for line in daemon.logs("finding ended") if line["rule"] == "missing"] == [lost]
 
 
+@pytest.mark.endurance
 def test_a_gpu_lost_while_the_daemon_was_down_is_missing_until_cleared(tree, stage):
     with stage.daemon(tree) as daemon:
         daemon.wait_for(all_ok(tree))
@@ -49,6 +50,7 @@ def test_a_gpu_lost_while_the_daemon_was_down_is_missing_until_cleared(tree, sta
         assert tree.addresses[1] not in metrics.text
 
 
+@pytest.mark.endurance
 def test_a_renumbered_bus_is_no_loss(tmp_path, tree, stage):
     with stage.daemon(tree) as daemon:
         daemon.wait_for(all_ok(tree))
@@ -86,6 +88,7 @@ def test_a_gpu_with_no_driver_is_named_and_a_driver_that_loads_later_is_found(tr
         daemon.wait_for(lambda now: all_ok(tree)(now) and len(now.select("hip_check_success")) == 2)
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(("during", "after"), [("coming", "live"), ("going", None)])
 def test_a_driver_that_finishes_between_two_looks_at_the_bus_fails_no_card(
     tmp_path, tree, stage, during, after
@@ -175,6 +178,7 @@ def test_repartitioning_is_rediscovered_with_no_finding_and_each_partition_is_pr
     assert "missing" not in {line["rule"] for line in daemon.logs("finding")}
 
 
+@pytest.mark.endurance
 def test_a_card_that_comes_back_at_another_address_is_counted_once_and_brings_its_latch(tmp_path, stage):
     tree = AmdTree(tmp_path / "three", [MI300X] * 3)
     kept, old, new = tree.gpus

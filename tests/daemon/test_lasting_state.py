@@ -59,6 +59,7 @@ def test_a_latch_and_its_evidence_survive_kill_9_and_later_passes(tree, stage):
     assert evidence["first"]["seed"] == stage.probes()[0]["seed"]
 
 
+@pytest.mark.endurance
 @pytest.mark.usefixtures("latched")
 def test_a_replaced_card_starts_clean_and_the_old_one_brings_its_latch_to_another_slot(tmp_path, tree, stage):
     tree.gpus[0].replace_card()
@@ -154,6 +155,7 @@ def test_a_file_that_cannot_be_read_at_start_is_taken_in_when_it_can(tree, stage
         daemon.wait_for(lambda now: now.verdict(GPU) == "failed" and is_saved(now))
 
 
+@pytest.mark.endurance
 @pytest.mark.usefixtures("latched")
 def test_a_state_folder_that_is_removed_comes_back_with_its_file_and_socket(tree, stage, state_file):
     with stage.daemon(tree) as daemon:
@@ -163,6 +165,7 @@ def test_a_state_folder_that_is_removed_comes_back_with_its_file_and_socket(tree
     assert stored_rules(state_file) == ["wrong_answer"]
 
 
+@pytest.mark.endurance
 def test_a_second_daemon_waits_for_the_first_ones_state_and_socket_and_inherits_them(tmp_path, tree, stage):
     stage.script("gated wrong")
     second = stage.daemon(tree, "--probe.when=never")
@@ -178,6 +181,7 @@ def test_a_second_daemon_waits_for_the_first_ones_state_and_socket_and_inherits_
         eventually(lambda: second.run("status").returncode == 1)
 
 
+@pytest.mark.endurance
 def test_a_clock_that_is_corrected_after_boot_does_not_stretch_a_stored_pause(tree, stage):
     with stage.daemon(tree, "--probe.when=never") as daemon:
         daemon.run("pause", "--for", "1h")

@@ -54,6 +54,7 @@ def test_a_gpu_that_needs_a_reset_fails_check_and_stays_failed_if_the_field_goes
         assert after_more_errors(daemon, gpu).findings(gpu.address) == {"reset_required"}
 
 
+@pytest.mark.endurance
 def test_a_broken_driver_behind_a_hidden_bus_is_not_a_missing_gpu(nvml, daemon):
     shutil.rmtree(nvml.sysfs / "bus/pci/devices")
     with daemon:
@@ -75,6 +76,7 @@ def test_an_xid_in_a_late_sample_is_counted(nvml, daemon):
         daemon.wait_for(lambda now: now.value("hip_gpu_xid_errors_total", gpu=gpu.address, code="48") == 1)
 
 
+@pytest.mark.endurance
 def test_a_new_card_never_shows_the_old_ones_latch_while_nvml_starts_or_it_sleeps(nvml, daemon):
     gpu = nvml.gpus[0]
     with daemon:

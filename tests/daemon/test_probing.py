@@ -90,6 +90,7 @@ def test_a_runtime_error_is_counted_and_logged_with_its_call(tree, stage):
     assert line["error"] == "hipEventQuery gave hipErrorLaunchFailure (719): failed, at runtime.py:1"
 
 
+@pytest.mark.endurance
 def test_a_pass_ends_a_crash_but_not_a_wrong_answer(tree, stage):
     stage.script("crash crash wrong wrong pass")
     with stage.daemon(tree, "--probe.interval=200ms") as daemon:
@@ -109,6 +110,7 @@ def test_a_pass_ends_a_crash_but_not_a_wrong_answer(tree, stage):
     assert evidence["repeat"]["checks"][0]["mismatches"][0]["actual"] == "0x3"
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("act", "reason", "verdict"),
     [
@@ -196,6 +198,7 @@ def test_a_full_card_is_skipped_and_is_no_finding(tree, stage):
     assert (metrics.verdict(GPU), stage.probes()) == ("ok", [])
 
 
+@pytest.mark.endurance
 def test_a_hung_gpu_holds_up_no_other_for_long(tmp_path, stage):
     tree = AmdTree(tmp_path / "two", [MI300X] * 2)
     stage.script("hang pass")

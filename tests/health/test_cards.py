@@ -48,6 +48,7 @@ each_way = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.endurance
 @each_way
 def test_whichever_way_the_cards_are_moved_each_keeps_its_own_record(change):
     for slots, order in itertools.product(itertools.permutations((A, B, C, D), 3), (1, -1)):

@@ -109,7 +109,9 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("first_seed", range(0, 120, 30))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.endurance) for seed in range(30, 120, 30))]
+)
 def test_no_latch_is_lost_duplicated_or_moved_and_no_healthy_card_fails(first_seed):
     for seed in range(first_seed, first_seed + 30):
         story = Story(seed)

@@ -186,9 +186,11 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("first_seed", range(0, 100, 50))
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.endurance) for seed in range(25, 100, 25))]
+)
 def test_the_verdict_does_not_depend_on_when_we_looked(first_seed):
-    for seed in range(first_seed, first_seed + 50):
+    for seed in range(first_seed, first_seed + 25):
         history = History(seed)
         steps = history.random.choices(STEPS, k=25)
         print(seed, *(step.__name__ for step in steps))

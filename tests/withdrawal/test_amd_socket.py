@@ -209,6 +209,7 @@ def polling(path):
         thread.join()
 
 
+@pytest.mark.endurance
 def test_with_a_standby_no_poll_finds_the_gpu_healthy_while_either_restarts(stage, tree, path):
     bad, daemon = tree.gpus[0], daemon_on(stage, tree, path, "--probe.when=never")
     with daemon:

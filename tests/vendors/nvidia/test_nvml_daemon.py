@@ -172,6 +172,7 @@ def test_a_monitor_is_no_tenant_and_links_are_itemized_on_request(tmp_path, nvml
     assert metrics.value("hip_gpu_per_link_errors_total", link="0", kind="crc") == 7
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(("is_loaded_anew", "verdict"), [(True, "unknown"), (False, "failed")])
 def test_the_fabric_has_time_to_come_up_after_an_unwatched_upgrade(tmp_path, nvml, is_loaded_anew, verdict):
     gpu, module = nvml.gpus[0], nvml.sysfs / "module/nvidia"
