@@ -46,6 +46,7 @@ def after_each_fill(runtime, spoil):
     return runtime
 
 
+@pytest.mark.endurance
 def test_each_check_names_its_own_bad_unit():
     outcome = probe(posing_as_gpu(*(edit for _, *edit in BAD_UNITS.values())))
     assert outcome.troubles == dict.fromkeys(BAD_UNITS, "wrong_answer")

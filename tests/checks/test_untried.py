@@ -54,12 +54,14 @@ def run():
     return run
 
 
+@pytest.mark.endurance
 def test_each_types_exact_products_are_the_hosts(run):
     result = run("matrix", is_defective=False)
     assert result.status == "pass"
     assert " ".join(result.variants) == "fp16 bf16 fp32 int8 fp8 e5m2 mxfp8 mxfp6 mxe3m2 mxfp4"
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize(
     ("check", "variants"), [("matrix", ["mxfp6", "mxe3m2"]), ("atomics", ["atomics vote"])]
 )

@@ -23,6 +23,7 @@ def test_the_cpu_device_passes_only_when_it_is_named(host):
     assert "shared_memory" in named.stdout
 
 
+@pytest.mark.endurance
 def test_the_standard_level_gives_rates(host):
     (gpu,) = report(host("check", "--gpu", "cpu", "--level", "standard", "--json"))["gpus"]
     checks = {check["name"]: check for check in gpu["probes"][0]["checks"]}
@@ -94,6 +95,7 @@ def test_a_busy_gpu_is_declined_without_force(node, tree, stage):
     assert node("check", "--force").returncode == 0
 
 
+@pytest.mark.endurance
 def test_a_node_that_has_lost_a_gpu_does_not_pass(node, tree):
     assert node("check", "--gpus.expected=3").returncode == 2
     tree.gpus[1].unbind()

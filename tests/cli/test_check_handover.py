@@ -143,6 +143,7 @@ def test_the_rest_of_what_a_daemon_has_stored_counts_while_it_is_away(daemon, tr
     assert (code, f"{GPU} missing" in reason) == (1, True)
 
 
+@pytest.mark.endurance
 def test_a_gate_does_not_pass_while_its_daemon_waits_for_the_stored_faults(daemon):
     with running(daemon):
         pass
@@ -233,6 +234,7 @@ def test_the_result_of_a_card_that_has_left_fails_that_card_and_not_the_new_one(
         assert "wrong_answer" in daemon.run("report", old).stdout
 
 
+@pytest.mark.endurance
 def test_check_never_waits_for_a_users_name(tmp_path, tree, stage):
     procfs = FakeProcfs(tmp_path / "proc")
     procfs.add_process(4242, uid=5001)

@@ -66,6 +66,7 @@ def test_pause_returns_with_no_child_left_survives_a_restart_and_resume_ends_it(
     assert not daemon.logs("finding")
 
 
+@pytest.mark.endurance
 def test_a_pause_of_one_gpu_leaves_the_others_and_ends_by_itself(tree, stage):
     with stage.daemon(tree, "--sample.interval=1h") as daemon:
         daemon.wait_for(up(1, 1))
@@ -108,6 +109,7 @@ def test_a_pause_ends_no_finding_and_status_cannot_vouch_for_a_gpu_that_it_does_
     assert not daemon.logs("finding ended")
 
 
+@pytest.mark.endurance
 def test_while_one_amd_gpu_is_paused_no_other_is_probed(tree, stage):
     stage.script("hang pass")
     with stage.daemon(tree, "--probe.interval=200ms") as daemon:

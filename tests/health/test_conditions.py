@@ -79,6 +79,7 @@ def restart_blind(bench):
     bench.read(None).restart()
 
 
+@pytest.mark.endurance
 @each_sickness
 @pytest.mark.parametrize(
     "blind",

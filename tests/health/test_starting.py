@@ -103,6 +103,7 @@ def test_gpus_that_wait_beside_one_in_the_fabric_are_idle_unless_only_one_waits(
     assert {bench.verdict(slot) for slot in SLOTS[4 - joined :]} <= {"ok"}
 
 
+@pytest.mark.endurance
 @pytest.mark.parametrize("joined", [0, 3])
 @pytest.mark.parametrize(
     ("cycles", "reboot", "is_known"), [(20, False, True), (1, False, False), (20, True, False)]

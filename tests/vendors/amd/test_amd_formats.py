@@ -74,6 +74,7 @@ def test_text_is_read_however_it_ends(parse, data):
     assert parse((text.rstrip() + ending).encode()) == value
 
 
+@pytest.mark.endurance
 @each_parser
 @given(data=st.data())
 def test_text_that_is_cut_is_refused_unless_it_is_a_whole_file_too(parse, data):
@@ -85,6 +86,7 @@ def test_text_that_is_cut_is_refused_unless_it_is_a_whole_file_too(parse, data):
             assert not parse(cut.encode())
 
 
+@pytest.mark.endurance
 @each_parser
 @given(data=st.data(), noise=st.binary(max_size=4))
 def test_noise_in_text_raises_nothing_but_value_error(parse, data, noise):
