@@ -93,6 +93,6 @@ def test_the_standard_level_exports_its_rates(emulate):
         metrics = daemon.wait_for(lambda one: one.value("hip_probe_rates_timestamp_seconds"), 240)
     paths = counted(metrics, "hip_probe_bandwidth_bytes_per_second", "path")
     assert set(paths) == {"vram", "host_to_device", "device_to_host"}
-    assert set(counted(metrics, "hip_probe_operations_per_second", "kind")) >= {"fp32", "matrix"}
+    assert set(counted(metrics, "hip_probe_operations_per_second", "kind")) >= {"fp32", "matrix_fp16"}
     assert not counted(metrics, "hip_probe_failures_total")
     assert metrics.verdict(machine.addresses[0]) == "ok"
