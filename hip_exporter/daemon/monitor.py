@@ -62,6 +62,7 @@ class Monitor:
             attribute=lambda: self.holders.refresh(self.settings, self.samples()),
             is_allocated=self.holders.is_allocated,
             has_paused_neighbour=self.node.has_paused_neighbour,
+            is_reading_state=lambda: self.node.unread_state is None,
             on_change=self.changed,
             programs=DailyPrograms(supervisor),
         )

@@ -32,6 +32,7 @@ _MOST_PROBES_AT_ONCE = 3
 _AT_ONCE_SECONDS = 0.001  # as a period
 _NOT_DUE = Skip("interrupted", "No probe is due any more.")
 _CLOSED = Skip("interrupted", "The GPU is no longer watched.")
+_MAY_BE_PAUSED = Skip("paused", "The stored state may hold a pause, and the disk has not yet given it.")
 
 
 @dataclass
@@ -44,6 +45,7 @@ class ProberContext:
     attribute: Callable[[], Awaitable[None]]
     is_allocated: Callable[[str], bool | None]
     has_paused_neighbour: Callable[[Gpu], bool]
+    is_reading_state: Callable[[], bool]
     on_change: Callable[[], None]
     programs: DailyPrograms
     gaps: "GapWatch" = field(default_factory=lambda: GapWatch())
@@ -106,6 +108,8 @@ class Prober:
 
     def pause(self) -> Skip | None:
         """Give the pause that keeps every probe off the GPU, a command's too."""
+        if self._context.is_reading_state():
+            return _MAY_BE_PAUSED
         return pause(
             own=bool(self.gpu.paused_until_unix), neighbours=self._context.has_paused_neighbour(self.gpu)
         )

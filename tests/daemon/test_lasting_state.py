@@ -156,6 +156,26 @@ def test_a_file_that_cannot_be_read_at_start_is_taken_in_when_it_can(tree, stage
 
 
 @pytest.mark.endurance
+@pytest.mark.parametrize("is_paused", [True, False])
+def test_no_probe_starts_until_a_slow_disk_has_said_whether_there_is_a_pause(
+    tree, stage, state_file, is_paused
+):
+    with stage.daemon(tree, "--probe.when=never") as daemon:
+        daemon.run("pause" if is_paused else "resume")
+    stored = state_file.rename(state_file.with_name("stored"))
+    os.mkfifo(state_file)
+    with stage.daemon(tree, "--probe.interval=100ms") as daemon:
+        with state_file.open("wb") as slow_read:
+            daemon.wait_for(lambda now: probed(now) or now.value("hip_probe_skips_total", reason="paused"))
+            assert not stage.probes()
+            slow_read.write(stored.read_bytes())
+            stored.rename(state_file)
+        daemon.wait_for(is_saved if is_paused else probed)
+        assert bool(daemon.status()["gpus"][0]["paused_until_unix"]) == is_paused
+    assert bool(stage.probes()) != is_paused
+
+
+@pytest.mark.endurance
 @pytest.mark.usefixtures("latched")
 def test_a_state_folder_that_is_removed_comes_back_with_its_file_and_socket(tree, stage, state_file):
     with stage.daemon(tree) as daemon:
