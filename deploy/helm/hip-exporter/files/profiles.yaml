@@ -14,7 +14,7 @@ rocm: &probing
   config:
     attribution:
       kubelet_socket: /var/lib/kubelet/pod-resources/kubelet.sock
-  # The request adds one probe, which peaks at about 230Mi as it compiles. The limit fits a `check` of 8 GPUs.
+  # The request adds one probe, which peaks at about 250Mi as it compiles. The limit fits a `check` of 8 GPUs.
   resources:
     requests: {cpu: 50m, memory: 320Mi}
     limits: {memory: 3Gi}
