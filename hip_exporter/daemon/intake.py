@@ -14,9 +14,8 @@ from hip_exporter.daemon.monitor import Monitor
 from hip_exporter.daemon.probe_log import ProbeLog
 from hip_exporter.errors import UserError
 from hip_exporter.logs import ErrorLog, log
-from hip_exporter.model.probe import ProbeResult
 from hip_exporter.probing.lock import is_locked
-from hip_exporter.probing.outcome import timed_out_beside_tenant
+from hip_exporter.probing.outcome import has_timed_out
 
 _DISK_SECONDS = 1.0
 _LEAST_PAUSE_SECONDS = 1.0
@@ -85,7 +84,7 @@ class Intake:
         if any(result.injection for result in probed.results):
             raise UserError("an injected fault is never recorded")
         is_hasty = probed.timeout_seconds < monitor.settings.probe.timeout_seconds
-        if is_hasty and (probed.is_stuck or any(map(_has_timed_out, probed.results))):
+        if is_hasty and (probed.is_stuck or any(map(has_timed_out, probed.results))):
             raise UserError("a timeout under a shorter probe.timeout than the daemon's is not recorded")
         if address not in monitor.machine.on_bus:
             monitor.cycle()  # it may have come since the last scan
@@ -100,7 +99,3 @@ class Intake:
             gpu.note_stuck_probe(is_stuck=probed.is_stuck)
             if probed.is_stuck and not is_locked(monitor.settings.path.sysfs, address):
                 gpu.note_stuck_probe(is_stuck=False)  # the word waited in the spool, and the probe has gone
-
-
-def _has_timed_out(result: ProbeResult) -> bool:
-    return result.outcome == "timeout" or timed_out_beside_tenant(result)

@@ -19,7 +19,7 @@ from hip_exporter.health.record import NodeRecord
 from hip_exporter.host.kernel_log import boot_id
 from hip_exporter.model.probe import Skip
 from hip_exporter.probing.lock import is_locked
-from hip_exporter.probing.outcome import timed_out_beside_tenant
+from hip_exporter.probing.outcome import has_timed_out
 from hip_exporter.probing.schedule import pause
 from hip_exporter.state.codec import UnusableStateError, decode_state
 from hip_exporter.state.store import Store
@@ -96,7 +96,7 @@ class StandIn:
         node = self.survey.node
         is_hasty = probed.timeout_seconds < self.survey.settings.probe.timeout_seconds
         for result in itertools.filterfalse(node.has_taken, probed.results):
-            if not (is_hasty and (result.outcome == "timeout" or timed_out_beside_tenant(result))):
+            if not (is_hasty and has_timed_out(result)):
                 node.take_result(probed.identity, result, probed.temperatures_celsius)
 
     async def look_again(self) -> None:

@@ -116,6 +116,11 @@ def timed_out_beside_tenant(result: ProbeResult) -> bool:
     return result.skip == _BESIDE_TENANT
 
 
+def has_timed_out(result: ProbeResult) -> bool:
+    """Say whether a probe ran out of time, alone or beside a tenant."""
+    return result.outcome == "timeout" or timed_out_beside_tenant(result)
+
+
 def was_held_up(result: ProbeResult) -> bool:
     """Say whether a probe was given up because the host starved or stopped it."""
     return result.skip == STARVED
