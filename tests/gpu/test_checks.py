@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from hip_exporter.model.probe import QUICK_CHECKS, CheckResult, Coverage, Finished, Injection, Opened
-from rigs.probe_worker import probe_request, real_gpus, run_script, run_worker
+from rigs.probe_worker import run_script, run_worker
 from rigs.voters import VOTED_CHECKS
 
 pytestmark = pytest.mark.gpu
@@ -38,14 +38,6 @@ def results_of(transcript):
 
 def troubles_in(transcript):
     return {name: result.status for name, result in results_of(transcript).items() if result.status != "pass"}
-
-
-@pytest.fixture(scope="module")
-def gpu(kernel_cache):
-    found = real_gpus(kernel_cache, "nvidia", "amd")
-    if not found:
-        pytest.skip("there is no GPU")
-    return probe_request(kernel_cache, found[0].vendor, found[0].address, partition=found[0].partitions[0])
 
 
 @pytest.fixture(scope="module")

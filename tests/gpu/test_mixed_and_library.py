@@ -4,17 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from hip_exporter.model.probe import CheckResult, Injection
-from rigs.probe_worker import probe_request, real_gpus, run_worker
+from rigs.probe_worker import run_worker
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def gpu(kernel_cache):
-    found = real_gpus(kernel_cache, "nvidia", "amd")
-    if not found:
-        pytest.skip("there is no GPU")
-    return probe_request(kernel_cache, found[0].vendor, found[0].address, partition=found[0].partitions[0])
 
 
 def result_of(check, request):
