@@ -29,7 +29,6 @@ from hip_exporter.probing.repeats import (
 )
 
 _UNRESPONSIVE_TIMEOUTS = 3  # ours
-_SYSTEM_NOT_READY = 802
 _FEW_UNITS = 8  # two larger groups can share a unit by chance
 _DISSENT = "dissent"
 _SCATTERED = "Two probes in a row blamed different units, and this check has yet to pass on a like GPU."
@@ -112,14 +111,6 @@ def after_trials(card: Card, node: Sequence[Card], now: Moment, suspects_since_u
             )
             card = _weigh(card, _blaming(sighting, suspects), what, now, suspects_since_unix)
     return card
-
-
-def lacks_fabric(result: ProbeResult) -> bool | None:
-    """Whether CUDA refused to start for want of the NVSwitch fabric. None if the probe does not show."""
-    calls = result.call_failures
-    if any(failure.code == _SYSTEM_NOT_READY and failure.call.startswith("cu") for failure in calls):
-        return True
-    return False if result.checks else None
 
 
 def suspect_check(card: Card, partition: int | None) -> str | None:

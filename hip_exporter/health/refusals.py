@@ -2,7 +2,6 @@
 
 from hip_exporter.config.settings import Settings
 from hip_exporter.health import software
-from hip_exporter.health.probe_findings import lacks_fabric
 from hip_exporter.health.record import Card
 from hip_exporter.model.probe import COMPILING, ProbeResult
 from hip_exporter.model.sample import Reading
@@ -14,6 +13,7 @@ _EXCLUSIVE = {
     "mig": "it is divided by MIG",
     "mps": "it runs under MPS",
     "exclusive_mode": "it is in an exclusive mode",
+    "shared_fabric": "its fabric is shared",
 }
 
 
@@ -23,7 +23,6 @@ class Refusals:
     def __init__(self) -> None:
         self.last: ProbeResult | None = None  # until a probe or a job has started
         self.count: int | None = None  # in a row, and None until either has tried
-        self.lacks_fabric: bool | None = None
         self._obstacle: ProbeResult | None = None  # the last, if it was the second or later in a row
         self._tenants_then: frozenset[int] = frozenset()
 
@@ -34,18 +33,15 @@ class Refusals:
             self._tenants_then = tenants(reading) or frozenset()
         elif result.checks or has_tested(result):
             self.last, self.count, self._obstacle = None, 0, None
-        if (lacks := lacks_fabric(result)) is not None:
-            self.lacks_fabric = lacks
 
     def take_reading(self, reading: Reading, *, is_whole: bool) -> None:
         """A new job shows that the GPU starts, and may keep probes away for days.
 
-        MIG takes the whole GPU, which met the refusal, out of use.
+        MIG or a shared fabric takes the whole GPU, which met the refusal, out of use.
         """
-        if (tenants(reading) or frozenset()) - self._tenants_then or (
-            reading.exclusive == "mig" and is_whole
-        ):
-            self.last, self.count, self.lacks_fabric = None, 0, False
+        is_out_of_use = is_whole and reading.exclusive in ("mig", "shared_fabric")
+        if is_out_of_use or (tenants(reading) or frozenset()) - self._tenants_then:
+            self.last, self.count = None, 0
 
     def why_never_probed(self, card: Card, reading: Reading | None, settings: Settings) -> str | None:
         """Give why the daemon can never probe this GPU, to follow "since". None if it may yet."""

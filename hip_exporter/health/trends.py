@@ -45,7 +45,7 @@ class Trends:
         for port in reading.network.ports if reading.network else ():
             self.ports[port.key].take(port, now)
         self.max_lanes = reading.pcie.max_lanes or self.max_lanes
-        if reading.fabric is None or reading.fabric.state == "ready":
+        if reading.fabric is None or reading.fabric.state == "ready" or reading.exclusive == "shared_fabric":
             self.fabric_unready_since = None
         elif self.fabric_unready_since is None:
             self.fabric_unready_since = now

@@ -210,7 +210,9 @@ class Reading(Struct, frozen=True):
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us
     is_being_reset: bool = False  # by the way in which amdgpu refuses its sensors
     is_prohibited: bool = False  # its compute mode lets no process open it
-    exclusive: Literal["exclusive_mode", "mps", "mig"] | None = None
+    exclusive: Literal["exclusive_mode", "mps", "mig", "shared_fabric"] | None = (
+        None  # bars the daemon's probes
+    )
 
 
 class Problem(Struct, frozen=True):

@@ -31,6 +31,7 @@ _EXCLUSIVE = {
     "exclusive_mode": "The GPU is in an exclusive compute mode, where a probe would lock tenants out.",
     "mps": "The GPU runs under MPS, where a probe's fault would reach every client.",
     "mig": "The GPU is divided by MIG, and is not probed.",
+    "shared_fabric": "The GPU joins its shared NVSwitch fabric only when it is given out, and is not probed.",
 }
 
 

@@ -32,6 +32,15 @@ class FakeProcfs:
         (folder / "comm").write_text(f"{command}\n")
         (folder / "status").write_text(f"Name:\tx\nPid:\t{pid}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}\n")
 
+    def add_fabric_manager(self, pid, config, *flags, path="/usr/share/nvidia/nvswitch/fabricmanager.cfg"):
+        """It has a root of its own, as in the GPU Operator's driver container."""
+        self.add_process(pid, command="nv-fabricmanager"[:15])
+        (self.root / f"{pid}/cmdline").write_text("\0".join(("/usr/bin/nv-fabricmanager", *flags, "")))
+        file = self.root / f"{pid}/root{path}"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(config)
+        return file
+
     def enter_container(self, host_procfs=False):
         """Give the reader a PID namespace of its own, with its own /proc or the host's."""
         (self.root / "self/ns/pid").unlink()

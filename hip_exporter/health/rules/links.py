@@ -196,7 +196,9 @@ def shows_a_shared_fabric(seen: Observation) -> bool:
 
 
 def _idles_in_a_shared_fabric(seen: Observation) -> bool:
-    """With no GPU in use, or all but one, only the memory of other times tells this from a fault."""
+    """Where the fabric manager is hidden from us, this is inferred from the other GPUs, now or earlier."""
+    if seen.reading.exclusive == "shared_fabric":
+        return True
     if seen.reading.fabric is None or seen.reading.fabric.state != "in_progress":
         return False
     is_known = seen.card.has_shared_fabric or any(one.card.has_shared_fabric for one in seen.siblings)

@@ -20,6 +20,7 @@ from hip_exporter.model.sample import (
 from hip_exporter.vendors.nvidia import mig
 from hip_exporter.vendors.nvidia.activity import Activity
 from hip_exporter.vendors.nvidia.fabric import awaits_attestation, read_fabric
+from hip_exporter.vendors.nvidia.fabric_manager import FabricManager
 from hip_exporter.vendors.nvidia.host import Host
 from hip_exporter.vendors.nvidia.identity import identify
 from hip_exporter.vendors.nvidia.links import NvLinks
@@ -50,6 +51,7 @@ class BoardReader:
         self._gpu: Queries | None = None
         self._mig_enabled = False
         self._nvlinks = NvLinks(host.per_link)
+        self._fabric_manager = FabricManager(host.procfs)
         self._xids = Xids()
         self._activity = Activity()
         self._process_use: ProcessUse | None = None
@@ -103,16 +105,28 @@ class BoardReader:
         if not request.is_on_demand:
             self._advance_process_use(gpu, reading, identity.address in request.shared)
         return replace(
-            reading,
+            # MIG turns NVLink off, and takes the GPU out of its fabric.
+            reading if self._mig_enabled else self._with_fabric(gpu, reading),
             processes=self._process_use.add_to(reading) if self._process_use else reading.processes,
             partitions=tuple(map(self._read_instance, instances)) or reading.partitions,
             pcie=read_pcie(gpu, identity, self._slot_lanes, self._activity.pcie_bytes(whole)),
-            # MIG turns NVLink off, and takes the GPU out of its fabric.
-            links=Links() if self._mig_enabled else self._nvlinks.read(gpu),
-            fabric=None if self._mig_enabled else read_fabric(gpu),
             awaits_attestation=awaits_attestation(gpu),
             reliability=read_reliability(gpu, identity),
             new_xids=self._xids.drain(gpu),  # last, so that no failure drops what was drained
+        )
+
+    def _with_fabric(self, gpu: Queries, reading: Reading) -> Reading:
+        """A shared fabric leaves out a GPU that is not given out, and turns off the links of a lone one."""
+        links, fabric, manager = self._nvlinks.read(gpu), read_fabric(gpu), self._fabric_manager
+        is_unlinked = links.states.get("up") == 0
+        # Before Hopper, only the links show it.
+        is_outside = fabric.state == "in_progress" if fabric else is_unlinked and manager.has_switches()
+        is_shared = (is_outside or (fabric and is_unlinked)) and manager.runs_shared()
+        return replace(
+            reading,
+            links=Links() if is_shared and is_unlinked else links,
+            fabric=fabric,
+            exclusive="shared_fabric" if is_shared and is_outside else reading.exclusive,
         )
 
     def _advance_process_use(self, gpu: Queries, reading: Reading, is_wanted: bool) -> None:

@@ -38,7 +38,7 @@ _SKIPS = {
     "low_memory": "too little memory",
     "suspended": "it is asleep",
     "paused": "another GPU is paused",
-    "exclusive": "it cannot be shared",
+    "exclusive": "it is not open to a probe",
     "no_runtime": "no working runtime",
     "no_permission": "no permission",
     "unsupported": "unsupported",
