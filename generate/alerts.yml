@@ -404,12 +404,18 @@ groups:
           gpu:hip_workload:info and on (cluster, workload) workload:hip_stalled_gpus:count
             unless on (instance, gpu) avg_over_time(hip_gpu_waiting[5m]) >= 0.5
 
-      # Ranks also wait for a checkpoint or a compile, so the wait must last over six minutes.
-      # That is still before the ten after which PyTorch ends the job. A GPU whose node is gone is in no workload.
+      # Ranks also wait for a checkpoint or a compile. So the wait must last over six minutes, which is before the ten after
+      # which PyTorch ends the job, and no idle rank may be at work on its host. One that has been idle for an hour
+      # excuses nothing. A GPU whose node is gone is in no workload.
       - alert: HipJobStalled
         expr: |
           workload:hip_stalled_gpus:count
             and on (cluster, workload) count by (cluster, workload) (gpu:hip_workload:info) > 1
+          unless on (cluster, workload) (
+            gpu:hip_workload_differs:info and on (instance, gpu) (
+              avg_over_time(hip_gpu_host_working[3m]) >= 0.5 unless count_over_time(hip_gpu_host_working[1h:1m]) >= 55
+            )
+          )
         for: 2m
         severity: ticket
         summary: >-
@@ -422,8 +428,7 @@ groups:
           spin in a collective, waiting for a rank. **The GPUs that wait are not at fault.** The summary names those that differ.
 
           1. Run `hip-exporter job ID --prometheus URL`, which [ranks the suspects](jobs.md).
-          2. Ask the job's owner whether a checkpoint or a compile can take this long. If not, have them take a stack trace
-             of the rank that differs, and restart the job without its node.
+          2. Have the job's owner take a stack trace of the rank that differs, and restart the job without its node.
           3. If none differs, look for a node that is down, and then at the network.
 
       # Only busy GPUs are compared, because an idle rank lowers its clock.

@@ -635,6 +635,11 @@ groups:
         expr: |-
           workload:hip_stalled_gpus:count
             and on (cluster, workload) count by (cluster, workload) (gpu:hip_workload:info) > 1
+          unless on (cluster, workload) (
+            gpu:hip_workload_differs:info and on (instance, gpu) (
+              avg_over_time(hip_gpu_host_working[3m]) >= 0.5 unless count_over_time(hip_gpu_host_working[1h:1m]) >= 55
+            )
+          )
         for: 2m
         labels:
           severity: ticket

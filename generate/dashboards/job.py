@@ -7,7 +7,7 @@ from generate.dashboards.health import MEDIAN_COLOURS, REASONS, as_finding
 from generate.dashboards.panels import Panel, counts, graph, number
 from generate.dashboards.tables import HEIGHT, ROWS, listing
 from hip_exporter.health.rules import RULES
-from hip_exporter.jobs.history import AFTERMATH_SECONDS, IDLE_BELOW
+from hip_exporter.jobs.history import AFTERMATH_SECONDS, HOST_WORKING, IDLE_BELOW
 from hip_exporter.jobs.suspects import CLEAN_UP_XID
 
 NODES = 'instance=~"$nodes"'
@@ -77,6 +77,7 @@ def _suspects() -> str:
     share = f"avg_over_time(hip_gpu_waiting{{{NODES}}}[6m])"
     gpus = f"group by (instance, gpu) ({_chosen('info', NODES)})"
     stalled = f"count({share} >= 0.9 and on (instance, gpu) {HELD}) >= (count({gpus}) > 1) / 2"
+    stalled += f" unless on () (({HOST_WORKING.replace('$nodes', NODES)}) and on (instance, gpu) {HELD})"
     differing = as_finding(f"{gpus} unless on (instance, gpu) {share} >= 0.5", "did_not_wait")
     straggling = f'ALERTS{{alertname="HipGpuJobStraggler"}} and on (instance, gpu) {HELD}'
     rows = (

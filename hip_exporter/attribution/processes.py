@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hip_exporter.host.namespaces import in_host_pid_namespace
+from hip_exporter.host.namespaces import knows_pids_of
 from hip_exporter.model.sample import Process, Sample
 
 # cgroup v1: /slurm[_NODE]/uid_U/job_N. v2: [NODE_]slurmstepd.scope/job_N, or a SLUID from Slurm 26.05.
@@ -27,15 +27,11 @@ class Procfs:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._on_host = in_host_pid_namespace(path)
-        # Only the host's namespace has kernel threads.
-        self._is_the_hosts = self._on_host or self.read(2, "comm") == "kthreadd\n"
         self.hides_processes = self.read(2, "comm") is None  # hidepid hides that one, which is root's
         self.own_container = _first_group(_CONTAINER, self.read("self", "cgroup") or "")
 
     def knows_pids_of(self, sample: Sample) -> bool:
-        """KFD gives the host's PIDs. NVML gives the host's or the caller's, by the driver's version."""
-        return self._on_host if sample.identity.vendor == "nvidia" else self._is_the_hosts
+        return knows_pids_of(sample.identity.vendor, self._path)
 
     def read(self, pid: int | str, name: str) -> str | None:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from hip_exporter.host.namespaces import in_host_pid_namespace
+from hip_exporter.host.namespaces import is_the_hosts_procfs
 from hip_exporter.model.sample import Sample
 
 
@@ -15,8 +15,7 @@ class IgnoredProcesses:
     def __init__(self, procfs: str, names: Collection[str]) -> None:
         self._procfs = procfs
         # In a container's own /proc, a driver's PID may name some other process.
-        is_the_hosts = in_host_pid_namespace(procfs) or self._name(2) == b"kthreadd"
-        self._names = frozenset(map(os.fsencode, names) if is_the_hosts else ())
+        self._names = frozenset(map(os.fsencode, names) if is_the_hosts_procfs(procfs) else ())
 
     def mark(self, sample: Sample) -> Sample:
         reading = sample.reading

@@ -1,6 +1,7 @@
 """Whether a driver's PIDs mean the same here as on the host."""
 
 import os
+from pathlib import Path
 
 # The kernel gives its first PID namespace a fixed inode: PROC_PID_INIT_INO in include/linux/proc_ns.h.
 HOST_PID_NAMESPACE = "pid:[4026531836]"
@@ -11,3 +12,16 @@ def in_host_pid_namespace(procfs: str) -> bool:
         return os.readlink(f"{procfs}/self/ns/pid") == HOST_PID_NAMESPACE
     except OSError:
         return False
+
+
+def is_the_hosts_procfs(procfs: str) -> bool:
+    """Only the host's namespace has kernel threads."""
+    try:
+        return in_host_pid_namespace(procfs) or Path(procfs, "2/comm").read_bytes() == b"kthreadd\n"
+    except OSError:
+        return False
+
+
+def knows_pids_of(vendor: str, procfs: str) -> bool:
+    """KFD gives the host's PIDs. NVML gives the host's or the caller's, by the driver's version."""
+    return in_host_pid_namespace(procfs) if vendor == "nvidia" else is_the_hosts_procfs(procfs)

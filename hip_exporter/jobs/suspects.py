@@ -215,9 +215,15 @@ class _Inquiry:
         first = min((since for gpu, since in early.items() if gpu not in unused), default=0)
         differing = self._differing()
         if timeline.wait and not timeline.is_stalled:
+            savers = self._some_of(history.host_working)
+            excuse = (
+                f"while {savers} worked on the host, as in a checkpoint or a compile"
+                if history.host_working
+                else "which is too short to tell from a checkpoint"
+            )
             self.notes.append(
-                f"Most GPUs waited for its last {_rounded(timeline.wait_seconds)}, which is too short to "
-                f"tell from a checkpoint. Those that did not: {self._some_of(differing)}."
+                f"Most GPUs waited for its last {_rounded(timeline.wait_seconds)}, {excuse}. "
+                f"Those that did not: {self._some_of(differing)}."
             )
             differing = set()
         elif timeline.is_stalled and not differing and not accused:

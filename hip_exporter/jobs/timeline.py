@@ -7,7 +7,7 @@ from itertools import groupby
 from hip_exporter.jobs.history import Gpu, History
 from hip_exporter.jobs.prometheus import Points
 
-# A checkpoint or a compile makes ranks wait too, but for less than this.
+# A checkpoint or a compile makes ranks wait too. One that is longer than this shows on its host.
 STALL_SECONDS = 360
 _STALL_SHARE = 0.25  # of a job too short for that
 _TEARDOWN_POINTS = 2  # a killed job's GPUs pass from waiting to idle through what reads as work
@@ -36,7 +36,7 @@ class Timeline:
         self.last_work = working[-1] if working else self.start
         self.wait = [when for when in waits if when >= self.last_work]  # the one that it ended in
         self.wait_seconds = self.wait[-1] - self.wait[0] if self.wait else 0.0
-        self.is_stalled = self.is_long(self.wait_seconds)
+        self.is_stalled = self.is_long(self.wait_seconds) and not history.host_working
 
     def _count(self, states: Mapping[Gpu, Points]) -> Counter[float]:
         held = self.history.held

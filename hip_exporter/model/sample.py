@@ -186,6 +186,7 @@ class Reading(Struct, frozen=True):
     # Means since the previous sample: graphics, sm, occupancy, tensor, dram, fp16, fp32, fp64.
     activity_ratios: Mapping[str, float] = {}
     waiting: bool | None = None  # fully busy and doing no work, as in a collective that has stalled
+    host_working: bool | None = None  # of an idle GPU's processes, as in a checkpoint or a compile
     power_watts: float | None = None
     power_cap_watts: float | None = None
     energy_joules: float | None = None

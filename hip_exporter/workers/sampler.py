@@ -13,6 +13,7 @@ from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Discovered, Problem, Sample, Sampled, SampleRequest, SamplerSetup
 from hip_exporter.vendors.telemetry import OutdatedError, Telemetry, TelemetryError
 from hip_exporter.workers.channel import Channel
+from hip_exporter.workers.host_work import HostWorkWatch
 from hip_exporter.workers.network import NetworkWatch
 from hip_exporter.workers.turns import Turns
 from hip_exporter.workers.waiting import WaitWatch
@@ -41,6 +42,7 @@ class Sampling:
         self._turns = Turns()
         self._network = NetworkWatch(setup.sysfs, setup.procfs)
         self._waits = defaultdict[str, WaitWatch](WaitWatch)
+        self._host_work = HostWorkWatch(setup.procfs)
         self._being_read: dict[str, threading.Lock] = {}
 
     def answer(self, request: SampleRequest) -> None:
@@ -53,6 +55,7 @@ class Sampling:
 
     def _discover(self) -> tuple[str, ...]:
         addresses = tuple(self._telemetry.discover())
+        self._host_work.begin_cycle()
         if self._setup.vendor != "cpu":
             self._network.begin_cycle()
         self._channel.send(Discovered(addresses, clock_trouble=why_clock_is_unsure()))
@@ -68,7 +71,8 @@ class Sampling:
                     if self._setup.vendor != "cpu":
                         is_awake = not (reading.suspended or reading.sensors_skipped)
                         reading = replace(reading, network=self._network.of(address, is_awake=is_awake))
-                    sample = replace(sample, reading=reading)
+                    on_host = self._host_work.is_working(sample, started, on_demand=request.is_on_demand)
+                    sample = replace(sample, reading=replace(reading, host_working=on_host))
             except Exception as error:  # one GPU's surprise must not cost the others their readings
                 sample = Sample(
                     Identity(address, self._setup.vendor), None, (Problem("driver", repr(error)),)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from hip_exporter.host.namespaces import in_host_pid_namespace
 from hip_exporter.model.sample import Reading
 from hip_exporter.workers.waiting import is_waiting
 from rigs import gpu_loads
@@ -17,7 +18,18 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="the loads need PyTorch"),
 ]
 
-LOADS = ("idle", "spin", "training", "decoding", "copy", "uploads", "fp64", "fp64 functions", "tiny kernels")
+LOADS = (
+    "idle",
+    "spin",
+    "training",
+    "decoding",
+    "copy",
+    "uploads",
+    "fp64",
+    "fp64 functions",
+    "tiny kernels",
+    "checkpoint",
+)
 FROM_ANY_CARD = ("busy_ratio", "memory_busy_ratio", "power_watts", "power_cap_watts")
 
 
@@ -54,3 +66,10 @@ def test_the_readings_of_a_card_before_hopper_tell_the_same(seen, load):
 def test_waiting_is_no_finding(seen):
     gpu, scrapes = seen
     assert scrapes["spin"].findings(gpu) == scrapes["idle"].findings(gpu)
+
+
+@pytest.mark.skipif(not in_host_pid_namespace("/proc"), reason="NVML's PIDs are the host's")
+@pytest.mark.parametrize(("load", "works"), [("idle", 0), ("checkpoint", 1), ("training", None)])
+def test_an_idle_gpus_rank_works_on_the_host_while_it_saves(seen, load, works):
+    gpu, scrapes = seen
+    assert scrapes[load].value("hip_gpu_host_working", gpu=gpu) == works

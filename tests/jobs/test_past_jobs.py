@@ -41,12 +41,19 @@ def both(*histories):
 
 
 WRONG = {"wrong_answer": True}
+SAVING = IDLE | {"host_working": 1}
 UNTOLD = on_all(-99, waiting=None)
 
 # Each job, with the start of the line of its one suspect.
 HARMED = [
     (PastJob("hung", stall(50)), "GPU 1  went idle first, at 50"),
     (PastJob("team/hung", stall(50)), "GPU 1  went idle first, at 50"),
+    (
+        PastJob(
+            "hung-saving", both(stall(40, culprit=IDLE | {"host_working": 0}), on_culprit(40, 45, **SAVING))
+        ),
+        "GPU 1  went idle first, at 40",
+    ),
     (PastJob("spinning", stall(50, culprit={})), "GPU 1  did not wait as the others did, at 50"),
     (PastJob("pair", stall(50), nodes=2), "GPU 1  went idle first, at 50"),
     (
@@ -114,6 +121,7 @@ SOUND = [
     PastJob("compile", stall(1, 15)),
     PastJob("checkpoint", stall(30, 34)),
     PastJob("last-checkpoint", stall(56)),
+    PastJob("long-checkpoint", stall(40, culprit=SAVING)),
     PastJob("finished-early", on_culprit(20, **IDLE)),
     PastJob("heavy-stage", on_culprit(0, 60, megahertz=1400, tensor=0.9)),
     PastJob("own-bug", on_all(59, xids={13: 1})),
@@ -203,6 +211,10 @@ def test_a_wait_that_may_be_a_checkpoint_still_names_the_gpu_that_differs(ask):
     assert "Those that did not: last-checkpoint-n1:10942 GPU 1.\n" in ask("last-checkpoint")[1]
 
 
+def test_a_long_wait_says_which_rank_worked_on_the_host(ask):
+    assert "while long-checkpoint-n1:10942 GPU 1 worked on the host" in ask("long-checkpoint")[1]
+
+
 def test_two_signs_outweigh_a_fault_that_was_found_afterwards(past, ask):
     report = json.loads(ask("two", "--json")[1])
     assert [
@@ -285,7 +297,17 @@ def test_the_dashboard_names_the_same_node(past, job):
 
 
 @pytest.mark.parametrize(
-    "name", ["sound", "one-gpu", "checkpoint", "last-checkpoint", "drill", "next-job", "much-later"]
+    "name",
+    [
+        "sound",
+        "one-gpu",
+        "checkpoint",
+        "last-checkpoint",
+        "long-checkpoint",
+        "drill",
+        "next-job",
+        "much-later",
+    ],
 )
 def test_the_dashboard_lists_nothing_for_a_sound_job(past, name):
     assert rows(past, "Findings while it ran", next(job for job in SOUND if job.id == name)) == []

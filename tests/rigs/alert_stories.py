@@ -301,13 +301,13 @@ def _job_stragglers():
 
 
 def _stalls():
-    def job(fires, name, *ranks, minute=18):
+    def job(fires, name, *ranks, minute=18, on_host=None, host="n0"):
         """Each rank is its values of hip_gpu_waiting from minute 10 on, or None if it is idle."""
-        series = {}
+        series = of_gpu("hip_gpu_host_working", f"_x10 {on_host}", instance=host) if on_host else {}
         for number, waiting in enumerate(ranks):
             where = {"instance": f"n{number}"}
             series |= _rank(f"n{number}", "7", busy=int(waiting is not None))
-            series |= of_gpu("hip_gpu_waiting", f"0x9 {waiting or '0x30'}", **where)
+            series |= of_gpu("hip_gpu_waiting", f"0x9 {waiting or '0x70'}", **where)
         return Story(name, series, minute, [{"alertname": "HipJobStalled"}] * fires)
 
     waits, works = "1x30", "0x30"
@@ -317,6 +317,12 @@ def _stalls():
     yield job(False, "too young", None, *[waits] * 7, minute=15)
     for minute in (14, 16, 18):
         yield job(False, "a checkpoint of six minutes", None, *["1x5 0x30"] * 7, minute=minute)
+    long_wait = (None, *["1x70"] * 7)
+    yield job(False, "a compile of 40 minutes", *long_wait, minute=50, on_host="1 1 1 0 " * 12)
+    yield job(True, "the idle rank sleeps", *long_wait, on_host="0x30")
+    yield job(True, "it hangs in its checkpoint", *long_wait, minute=25, on_host="1x9 0x30")
+    yield job(True, "another job saves", *long_wait, on_host="1x30", host="elsewhere")
+    yield job(True, "at work on the host for an hour", *long_wait, minute=70, on_host="1x70")
     yield job(False, "pipeline bubbles", *["1 1 0 " * 10] * 8, minute=30)
     yield job(False, "half work", *[waits, works] * 4)
     yield job(False, "decoding", *[works] * 8)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import select
 import subprocess
 import sys
@@ -83,6 +84,7 @@ def _serve():
         "fp64": lambda: [torch.mm(doubles[0], doubles[1], out=doubles[2]) for _ in range(10)],
         "fp64 functions": lambda: [torch.lgamma(doubles[0], out=doubles[2]) for _ in range(10)],
         "tiny kernels": lambda: [small.add_(1) for _ in range(50)],
+        "checkpoint": lambda: torch.save(small, os.devnull),
         "matrix": lambda: torch.mm(matrices[0], matrices[1], out=matrices[2]),
         "copy": lambda: buffers[0].copy_(buffers[1]),
     }

@@ -52,6 +52,7 @@ def _gpu_lines(job, node, gpu, now):
     yield "hip_gpu_busy_ratio{", now["busy"]
     yield "hip_gpu_power_watts{", now["watts"]
     yield "hip_gpu_waiting{", now["waiting"]
+    yield "hip_gpu_host_working{", now.get("host_working")
     yield 'hip_gpu_throttled{cause="thermal",', now.get("hot")
     yield "hip_gpu_last_proved_timestamp_seconds{", now.get("proved")
     yield job.holder(node), 1 if now["held"] else None

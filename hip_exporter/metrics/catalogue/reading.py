@@ -81,6 +81,11 @@ READING: tuple[Family[Reading], ...] = (
         "Whether the GPU is fully busy and does no work, as while it waits for another rank. It is no fault.",
         lambda now: now.waiting,
     ),
+    Family(
+        "hip_gpu_host_working",
+        "Whether the processes of an idle GPU work on the host, as in a checkpoint or a compile.",
+        lambda now: now.host_working,
+    ),
     Family("hip_gpu_power_watts", "Power drawn. An APU's includes its CPU.", lambda now: now.power_watts),
     Family("hip_gpu_power_cap_watts", "The power limit in force.", lambda now: now.power_cap_watts),
     Family("hip_gpu_energy_joules_total", "Energy used.", lambda now: now.energy_joules),
