@@ -159,7 +159,7 @@ def try_library(workspace, request, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", type=int, default=300)
+    parser.add_argument("--programs", type=int, default=312, help="a few are dropped, and 300 should be left")
     parser.add_argument("--rounds", type=int, default=34, help="quick runs of each program")
     parser.add_argument("--library-runs", type=int, default=13)
     options = parser.parse_args()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hip_exporter.host.namespaces import knows_pids_of
+from hip_exporter.host.procfs import read_proc
 from hip_exporter.model.sample import Process, Sample
 
 # cgroup v1: /slurm[_NODE]/uid_U/job_N. v2: [NODE_]slurmstepd.scope/job_N, or a SLUID from Slurm 26.05.
@@ -34,11 +35,7 @@ class Procfs:
         return knows_pids_of(sample.identity.vendor, self._path)
 
     def read(self, pid: int | str, name: str) -> str | None:
-        try:
-            with open(f"{self._path}/{pid}/{name}", "rb") as file:
-                return file.read().decode(errors="replace")
-        except OSError:
-            return None
+        return read_proc(self._path, pid, name)
 
     def tenant(self, process: Process) -> Tenant | None:
         """None if it has exited, or is hidden from us."""

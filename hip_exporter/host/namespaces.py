@@ -1,7 +1,8 @@
 """Whether a driver's PIDs mean the same here as on the host."""
 
 import os
-from pathlib import Path
+
+from hip_exporter.host.procfs import read_proc
 
 # The kernel gives its first PID namespace a fixed inode: PROC_PID_INIT_INO in include/linux/proc_ns.h.
 HOST_PID_NAMESPACE = "pid:[4026531836]"
@@ -16,10 +17,7 @@ def in_host_pid_namespace(procfs: str) -> bool:
 
 def is_the_hosts_procfs(procfs: str) -> bool:
     """Only the host's namespace has kernel threads."""
-    try:
-        return in_host_pid_namespace(procfs) or Path(procfs, "2/comm").read_bytes() == b"kthreadd\n"
-    except OSError:
-        return False
+    return in_host_pid_namespace(procfs) or read_proc(procfs, 2, "comm") == "kthreadd\n"
 
 
 def knows_pids_of(vendor: str, procfs: str) -> bool:

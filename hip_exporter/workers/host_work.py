@@ -4,17 +4,16 @@ A checkpoint moves data, and a compile computes in ever new memory. A hung proce
 memory that it already has.
 """
 
-import contextlib
 import math
 import os
 import re
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from hip_exporter.host.namespaces import knows_pids_of
+from hip_exporter.host.procfs import list_pids, read_proc
 from hip_exporter.model.sample import Reading, Sample
 
 _IDLE_BELOW = 0.5
@@ -75,7 +74,9 @@ class HostWorkWatch:
 
     def _look(self, ranks: frozenset[int], last: _Look, now: float) -> _Look:
         totals = {(pid, whose): total for pid in self._families(ranks) for whose, total in self._totals(pid)}
-        look = _Look(now, ranks, totals, _PAGE_BYTES * _count("nr_dirtied", self._read("vmstat")))
+        look = _Look(
+            now, ranks, totals, _PAGE_BYTES * _count("nr_dirtied", read_proc(self._procfs, "vmstat") or "")
+        )
         if not totals or ranks != last.ranks:
             return look
         seconds = now - last.at
@@ -87,8 +88,7 @@ class HostWorkWatch:
         """Compilers and data loaders run as a rank's children. Not every kernel lists those."""
         with self._lock:
             if (children := self._children) is None:
-                pids = (int(name) for name in os.listdir(self._procfs) if name.isdecimal())
-                self._parents = {pid: self._parent(pid) for pid in pids}
+                self._parents = {pid: self._parent(pid) for pid in list_pids(self._procfs)}
                 children = self._children = defaultdict(list)
                 for pid, parent in self._parents.items():
                     children[parent].append(pid)
@@ -105,19 +105,15 @@ class HostWorkWatch:
     def _totals(self, pid: int) -> Iterator[tuple[str, Effort]]:
         """Kept apart, or a rank that spins would borrow the faults of the monitors that it starts."""
         if stat := self._stat(pid):
-            traffic = self._read(f"{pid}/io")
+            traffic = read_proc(self._procfs, pid, "io")
             moved = _count("rchar:", traffic) + _count("wchar:", traffic) if traffic else None
             yield "own", Effort(stat[14] * _TICK, stat[15] * _TICK, stat[10] + stat[12], moved)
             yield "children", Effort(stat[16] * _TICK, stat[17] * _TICK, stat[11] + stat[13])
 
     def _stat(self, pid: int) -> dict[int, int]:
         """The fields are numbered as in proc_pid_stat(5). The name before them may hold anything."""
-        return dict(enumerate(map(int, self._read(f"{pid}/stat").rpartition(")")[2].split()[1:15]), 4))
-
-    def _read(self, name: str) -> str:
-        with contextlib.suppress(OSError):
-            return Path(self._procfs, name).read_text(errors="replace")
-        return ""
+        fields = (read_proc(self._procfs, pid, "stat") or "").rpartition(")")[2].split()
+        return dict(enumerate(map(int, fields[1:15]), 4))
 
 
 def _idle_ranks(reading: Reading | None) -> frozenset[int]:

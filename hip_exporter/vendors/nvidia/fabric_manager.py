@@ -4,52 +4,50 @@ To NVML such a GPU reads the same as one whose fabric manager is dead. Only the 
 """
 
 import contextlib
+import glob
 import os
 import re
-from pathlib import Path
 
-_COMMAND = b"nv-fabricmanage\n"  # the kernel keeps 15 letters
-_CONFIG_FLAG = re.compile(rb"\0(?:-c\0?|--config[=\0])([^\0]+)")
-_DEFAULT_CONFIG = b"/usr/share/nvidia/nvswitch/fabricmanager.cfg"
+from hip_exporter.host.procfs import list_pids, read_proc
+
+_COMMAND = "nv-fabricmanage\n"  # the kernel keeps 15 letters
+_CONFIG_FLAG = re.compile(r"\0(?:-c\0?|--config[=\0])([^\0]+)")
+_DEFAULT_CONFIG = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
 _MODE = re.compile(rb"^[ \t]*(?:SHARED_)?FABRIC_MODE[ \t]*=[ \t]*(\d+)", re.MULTILINE)
 _SHARED_MODES = (b"1", b"2")  # shared NVSwitches, and virtual GPUs
+_MAX_CONFIG_BYTES = 1 << 16
 
 
 class FabricManager:
     def __init__(self, procfs: str) -> None:
-        self._procfs = Path(procfs)
-        self._pid = "1"  # where it was last seen
+        self._procfs = procfs
+        self._pid: int | None = None
 
     def has_switches(self) -> bool:
-        return any((self._procfs / "driver/nvidia-nvswitch/devices").glob("*"))
+        return bool(glob.glob("driver/nvidia-nvswitch/devices/*", root_dir=self._procfs))
 
     def runs_shared(self) -> bool:
         """False also where it is hidden from us."""
-        if not self._is_running():
+        if self._pid is None or not self._is_at(self._pid):
+            self._pid = next(filter(self._is_at, list_pids(self._procfs)), None)
+        if self._pid is None:
             return False
-        flag = _CONFIG_FLAG.search(_read(self._procfs / self._pid / "cmdline"))
-        config = os.fsdecode(flag[1] if flag else _DEFAULT_CONFIG)
+        flag = _CONFIG_FLAG.search(read_proc(self._procfs, self._pid, "cmdline") or "")
+        path = flag[1] if flag else _DEFAULT_CONFIG
         # Only root may enter the process's own root, which differs from ours if either is in a container.
-        text = _read(f"{self._procfs}/{self._pid}/root/{config}") or _read(config)
-        modes = _MODE.findall(text)
+        config = _read_plain_file(f"{self._procfs}/{self._pid}/root/{path}") or _read_plain_file(path)
+        modes = _MODE.findall(config)
         return bool(modes) and modes[-1] in _SHARED_MODES
 
-    def _is_running(self) -> bool:
-        if self._is_at(self._pid):
-            return True
-        pids = (name for name in os.listdir(self._procfs) if name.isdecimal())
-        self._pid = next(filter(self._is_at, pids), self._pid)
-        return self._is_at(self._pid)
-
-    def _is_at(self, pid: str) -> bool:
-        return _read(f"{self._procfs}/{pid}/comm") == _COMMAND
+    def _is_at(self, pid: int) -> bool:
+        return read_proc(self._procfs, pid, "comm") == _COMMAND
 
 
-def _read(path: str | Path) -> bytes:
-    """Any process can take that name and so choose the path. Opening a pipe or a device could do harm."""
+def _read_plain_file(path: str) -> bytes:
+    """Any process can take that name, and so choose the path. Opening a pipe or a device could do harm."""
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         place = os.open(path, os.O_PATH)
         stack.callback(os.close, place)
         if os.path.isfile(place):
-            return stack.enter_context(open(f"/proc/self/fd/{place}", "rb")).read(1 << 16)
+            return stack.enter_context(open(f"/proc/self/fd/{place}", "rb")).read(_MAX_CONFIG_BYTES)
     return b""
