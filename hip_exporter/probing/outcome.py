@@ -21,7 +21,6 @@ from hip_exporter.model.probe import (
     Skip,
     Stage,
 )
-from hip_exporter.probing.deadline import STARVED
 from hip_exporter.supervisor import Ending
 
 # Any other signal comes from a person, an epilog, a resource limit, a sandbox or the out-of-memory killer.
@@ -119,11 +118,6 @@ def timed_out_beside_tenant(result: ProbeResult) -> bool:
 def has_timed_out(result: ProbeResult) -> bool:
     """Say whether a probe ran out of time, alone or beside a tenant."""
     return result.outcome == "timeout" or timed_out_beside_tenant(result)
-
-
-def was_held_up(result: ProbeResult) -> bool:
-    """Say whether a probe was given up because the host starved or stopped it."""
-    return result.skip == STARVED
 
 
 def _blame_host(judged: Judged, shortage: Shortage | None, stage: str | None, ending: Ending) -> Skip | None:

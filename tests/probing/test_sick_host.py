@@ -9,7 +9,8 @@ import time
 import pytest
 
 from hip_exporter import supervisor as supervising
-from hip_exporter.probing.outcome import timed_out_beside_tenant, was_held_up
+from hip_exporter.probing.deadline import STARVED
+from hip_exporter.probing.outcome import timed_out_beside_tenant
 from hip_exporter.probing.probe import Probe
 from hip_exporter.supervisor import Supervisor
 from rigs.probe_worker import probe_request
@@ -92,7 +93,7 @@ def test_a_probe_that_stays_stopped_is_a_skip_that_blames_the_host_and_no_tenant
 
     result = run("stage('integer'); time.sleep(99)", stop, timeout_seconds=0.1)
     assert (result.outcome, timed_out_beside_tenant(result)) == ("inconclusive", False)
-    assert was_held_up(result)
+    assert result.skip == STARVED
 
 
 def test_a_compiler_may_compute_for_longer_than_the_timeout(run):
