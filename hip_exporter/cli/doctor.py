@@ -21,7 +21,7 @@ from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import COMPILING
 from hip_exporter.probing.probe import Probe, make_request
-from hip_exporter.probing.schedule import tenants
+from hip_exporter.probing.schedule import WHY_EXCLUSIVE, tenants
 from hip_exporter.supervisor import Supervisor
 from hip_exporter.web.server import check_port, check_web_config
 
@@ -87,6 +87,8 @@ async def _examine(survey: Survey, identity: Identity, daemon: DaemonLink) -> li
 
     if paused := daemon.pause_of(gpu):
         return [*steps, Step("probe", "skipped", paused.message, gpu)]
+    if sample.reading and sample.reading.exclusive == "shared_fabric":  # CUDA would refuse to start
+        return [*steps, Step("probe", "skipped", WHY_EXCLUSIVE["shared_fabric"], gpu)]
     request = make_request(survey.settings, identity, identity.partitions[0], None)
     opened = await Probe(survey.supervisor, request).result()
     if opened.skip and opened.skip.reason == "no_permission":

@@ -10,7 +10,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, pairwise, takewhile
 from statistics import median
 from typing import NamedTuple
@@ -29,23 +29,25 @@ _SEARCH_POINTS, _LEAST_SEARCH_SECONDS = 360, 300  # a finer search would see a n
 _USUAL_SCRAPE_SECONDS = 30
 _MAX_MATCHER_BYTES = 7000  # a query may hold it twice, and VictoriaMetrics takes 16 KiB
 
+# The idle GPUs whose rank excuses a wait, as in HipJobStalled.
+HOST_WORKING = (
+    "avg_over_time(hip_gpu_host_working{$nodes}[3m]) >= 0.5 "
+    "unless count_over_time(hip_gpu_host_working{$nodes}[1h:1m]) >= 55"
+)
+
 # What is read on the grid. $step is a point's window, and $rise one that also holds the sample before it.
 # Series that agree in `_IDENTITY` are merged here, since that would double the server's work.
 _HELD = "last_over_time($held[$step])"
 _WHILE_HELD = {
     "waiting": "last_over_time(hip_gpu_waiting{$nodes}[$step])",
     "idle": f"last_over_time(hip_gpu_busy_ratio{{$nodes}}[$step]) < {IDLE_BELOW}",
+    "host_working": HOST_WORKING,
 }
 _WITH_AFTERMATH = {
     "answering": "min by (instance) (min_over_time(up{$nodes}[$step]))",
     "findings": 'last_over_time(hip_gpu_health_finding{$nodes, drill=""}[$step])',
     "failed": "max_over_time(hip_gpu_health_finding_failed{$nodes}[$step]) == 1",
 }
-# The idle GPUs whose rank excuses a wait, as in HipJobStalled.
-HOST_WORKING = (
-    "avg_over_time(hip_gpu_host_working{$nodes}[3m]) >= 0.5 "
-    "unless count_over_time(hip_gpu_host_working{$nodes}[1h:1m]) >= 55"
-)
 _COUNTERS = {"code": "hip_gpu_xid_errors_total", "kind": "hip_gpu_driver_events_total"}
 _IDENTITY = ("instance", "gpu", "rule", *_COUNTERS)
 # What is read once, over the whole job.
@@ -103,7 +105,7 @@ class History(Struct, frozen=True):
     answering: Mapping[str, Points] = {}  # by node: 0 if a scrape failed, and 1 if none did
     waiting: Mapping[Gpu, Points] = {}  # of each GPU whose readings tell it
     idle: Mapping[Gpu, Points] = {}
-    host_working: Collection[Gpu] = ()  # when the job was last seen
+    host_working: Mapping[Gpu, Points] = {}
     findings: Mapping[tuple[Gpu, str], Points] = {}  # by rule
     failed: Mapping[tuple[Gpu, str], Points] = {}  # those that failed their GPU
     events: Mapping[tuple[Gpu, str], Points] = {}  # an Xid's code or an amdgpu event's kind, when it rose
@@ -264,8 +266,7 @@ class Reader:
         scrape, nodes = self._scrape_seconds(), self._matchers(self._run.nodes)
         held, grids = self._holds(_up_to(self._grids(scrape), self._now), scrape)
         times = [when for grid in grids for when in grid]
-        last_held = max(map(max, held.values()))
-        while_held = _up_to(grids, last_held)
+        while_held = _up_to(grids, max(map(max, held.values())))
         lines = {name: self._timeline(one, while_held, scrape, nodes) for name, one in _WHILE_HELD.items()}
         lines |= {name: self._timeline(one, grids, scrape, nodes) for name, one in _WITH_AFTERMATH.items()}
         whole = functools.partial(_fill, nodes=nodes, span=times[-1] - times[0] + scrape)
@@ -296,7 +297,7 @@ class Reader:
                 for gpu, points in by_gpu("waiting").items()
             },
             idle=by_gpu("idle"),
-            host_working=_values(self._server.at(whole(HOST_WORKING), last_held)).keys() & held.keys(),
+            host_working=by_gpu("host_working"),
             findings=by_rule("findings"),
             failed=by_rule("failed"),
             events=self._events(grids, scrape, risen),

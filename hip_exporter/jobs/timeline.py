@@ -10,6 +10,7 @@ from hip_exporter.jobs.prometheus import Points
 # A checkpoint or a compile makes ranks wait too. One that is longer than this shows on its host.
 STALL_SECONDS = 360
 _STALL_SHARE = 0.25  # of a job too short for that
+_UNEXCUSED_SECONDS = 120  # the `for` of HipJobStalled
 _TEARDOWN_POINTS = 2  # a killed job's GPUs pass from waiting to idle through what reads as work
 _PACE_SECONDS = 1800
 
@@ -36,7 +37,20 @@ class Timeline:
         self.last_work = working[-1] if working else self.start
         self.wait = [when for when in waits if when >= self.last_work]  # the one that it ended in
         self.wait_seconds = self.wait[-1] - self.wait[0] if self.wait else 0.0
-        self.is_stalled = self.is_long(self.wait_seconds) and not history.host_working
+        self.is_stalled = self._has_stalled()
+
+    def _has_stalled(self) -> bool:
+        """Whether its last wait grew long at a time when no rank's work on the host excused it."""
+        excused = self._count(self.history.host_working)
+        runs = ([*times] for is_excused, times in groupby(self.wait, excused.__contains__) if not is_excused)
+        lasting = (run for run in runs if run[0] == self.wait[0] or run[-1] - run[0] >= _UNEXCUSED_SECONDS)
+        return any(self.is_long(run[-1] - self.wait[0]) for run in lasting)
+
+    @property
+    def host_workers(self) -> list[Gpu]:
+        """The GPUs whose ranks worked on the host during its last wait."""
+        held, working, wait = self.history.held, self.history.host_working, set(self.wait)
+        return [gpu for gpu, points in working.items() if wait.intersection(points, held[gpu])]
 
     def _count(self, states: Mapping[Gpu, Points]) -> Counter[float]:
         held = self.history.held

@@ -27,7 +27,7 @@ LEAST_TURN_SECONDS = 0.04  # what a context and the quick level take from a tena
 
 Pool = Literal["vram", "gtt"] | int | None  # of memory: the board's, an APU's, or a partition's
 
-_EXCLUSIVE = {
+WHY_EXCLUSIVE = {
     "exclusive_mode": "The GPU is in an exclusive compute mode, where a probe would lock tenants out.",
     "mps": "The GPU runs under MPS, where a probe's fault would reach every client.",
     "mig": "The GPU is divided by MIG, and is not probed.",
@@ -193,7 +193,7 @@ def _forbidden(situation: Situation) -> Skip | None:
     if reading.suspended and not (situation.awaits_proof and situation.occupancy.idle_since is not None):
         return Skip("suspended", "The GPU is asleep, and is probed when something else has woken it.")
     if reading.exclusive:
-        return Skip("exclusive", _EXCLUSIVE[reading.exclusive])
+        return Skip("exclusive", WHY_EXCLUSIVE[reading.exclusive])
     return None
 
 

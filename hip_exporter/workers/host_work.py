@@ -19,7 +19,8 @@ from hip_exporter.model.sample import Reading, Sample
 _IDLE_BELOW = 0.5
 _BYTES_PER_SECOND = 5e6  # far above any log
 _COMPUTING_CORES, _FAULTS_PER_SECOND = 0.25, 100
-_WRITING_CORES = 0.005  # in the kernel
+_WRITING_CORES, _UNWRITTEN_BYTES = 0.005, 5e6  # in the kernel, and in its page cache
+_MEMORY_CGROUP = re.compile(r"^\d+:(memory|):(.*)$", re.MULTILINE)  # of version 1, or 2
 _TICK, _PAGE_BYTES = 1 / os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 _MOST_PROCESSES = 512  # of one GPU
 
@@ -33,15 +34,6 @@ class Effort(NamedTuple):
     moved_bytes: float | None = 0  # only its own user and root may read this
 
 
-def is_work(rate: Effort, written_bytes_per_second: float) -> bool:
-    """Where a process's own traffic is hidden, the whole host's writes count while it uses the kernel."""
-    if rate.user_seconds >= _COMPUTING_CORES and rate.faults >= _FAULTS_PER_SECOND:
-        return True
-    if rate.moved_bytes is None:
-        return rate.kernel_seconds >= _WRITING_CORES and written_bytes_per_second >= _BYTES_PER_SECOND
-    return rate.moved_bytes >= _BYTES_PER_SECOND
-
-
 class _Look(NamedTuple):
     at: float = -math.inf
     ranks: frozenset[int] = frozenset()
@@ -53,8 +45,8 @@ class _Look(NamedTuple):
 class HostWorkWatch:
     """Follows the processes of idle GPUs. A busy GPU, or one with no process, costs nothing."""
 
-    def __init__(self, procfs: str) -> None:
-        self._procfs = procfs
+    def __init__(self, procfs: str, sysfs: str) -> None:
+        self._procfs, self._cgroups = procfs, f"{sysfs}/fs/cgroup"
         self._looks = defaultdict[str, _Look](_Look)
         self._parents: dict[int, int] = {}  # kept, so that each process of the host is read only once
         self._children: dict[int, list[int]] | None = None
@@ -80,9 +72,25 @@ class HostWorkWatch:
         if not totals or ranks != last.ranks:
             return look
         seconds = now - last.at
-        rates = (_rate(last.totals.get(key, Effort()), total, seconds) for key, total in totals.items())
-        writes = (look.written_bytes - last.written_bytes) / seconds
-        return look._replace(is_working=any(is_work(rate, writes) for rate in rates))
+        rates = (
+            (key[0], _rate(last.totals.get(key, Effort()), total, seconds)) for key, total in totals.items()
+        )
+        host_writes = (look.written_bytes - last.written_bytes) / seconds
+        return look._replace(is_working=any(self._is_work(pid, rate, host_writes) for pid, rate in rates))
+
+    def _is_work(self, pid: int, rate: Effort, host_writes: float) -> bool:
+        """Where a process's own traffic is hidden, the host's writes count if they seem to be its own."""
+        if rate.user_seconds >= _COMPUTING_CORES and rate.faults >= _FAULTS_PER_SECOND:
+            return True
+        if rate.moved_bytes is not None:
+            return rate.moved_bytes >= _BYTES_PER_SECOND
+        may_write = rate.kernel_seconds >= _WRITING_CORES and host_writes >= _BYTES_PER_SECOND
+        return may_write and self._unwritten_bytes(pid) >= _UNWRITTEN_BYTES
+
+    def _unwritten_bytes(self, pid: int) -> int:
+        groups = _MEMORY_CGROUP.findall(read_proc(self._procfs, pid, "cgroup") or "")
+        stats = (read_proc(self._cgroups, *group, "memory.stat") or "" for group in groups)
+        return sum(_count("(?:file_)?(?:dirty|writeback)", stat) for stat in stats)
 
     def _families(self, ranks: Collection[int]) -> Iterable[int]:
         """Compilers and data loaders run as a rank's children. Not every kernel lists those."""

@@ -42,7 +42,7 @@ class Sampling:
         self._turns = Turns()
         self._network = NetworkWatch(setup.sysfs, setup.procfs)
         self._waits = defaultdict[str, WaitWatch](WaitWatch)
-        self._host_work = HostWorkWatch(setup.procfs)
+        self._host_work = HostWorkWatch(setup.procfs, setup.sysfs)
         self._being_read: dict[str, threading.Lock] = {}
 
     def answer(self, request: SampleRequest) -> None:

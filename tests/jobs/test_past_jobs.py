@@ -42,6 +42,7 @@ def both(*histories):
 
 WRONG = {"wrong_answer": True}
 SAVING = IDLE | {"host_working": 1}
+ASLEEP = IDLE | {"host_working": 0}
 UNTOLD = on_all(-99, waiting=None)
 
 # Each job, with the start of the line of its one suspect.
@@ -49,10 +50,26 @@ HARMED = [
     (PastJob("hung", stall(50)), "GPU 1  went idle first, at 50"),
     (PastJob("team/hung", stall(50)), "GPU 1  went idle first, at 50"),
     (
-        PastJob(
-            "hung-saving", both(stall(40, culprit=IDLE | {"host_working": 0}), on_culprit(40, 45, **SAVING))
-        ),
+        PastJob("hung-saving", both(stall(40, culprit=ASLEEP), on_culprit(40, 45, **SAVING))),
         "GPU 1  went idle first, at 40",
+    ),
+    (
+        PastJob("core-dumps", both(stall(45, 57, culprit=ASLEEP), on_all(57, 60, **SAVING))),
+        "GPU 1  went idle first, at 45",
+    ),
+    (
+        PastJob("dumped", both(stall(20, culprit=ASLEEP), on_culprit(57, 60, **SAVING))),
+        "GPU 1  went idle first, at 20",
+    ),
+    (
+        PastJob(
+            "reused",
+            both(
+                stall(45, culprit=ASLEEP),
+                lambda minute, node, _: SAVING | {"held": False} if minute >= 30 and node == 2 else None,
+            ),
+        ),
+        "GPU 1  went idle first, at 45",
     ),
     (PastJob("spinning", stall(50, culprit={})), "GPU 1  did not wait as the others did, at 50"),
     (PastJob("pair", stall(50), nodes=2), "GPU 1  went idle first, at 50"),
@@ -122,6 +139,7 @@ SOUND = [
     PastJob("checkpoint", stall(30, 34)),
     PastJob("last-checkpoint", stall(56)),
     PastJob("long-checkpoint", stall(40, culprit=SAVING)),
+    PastJob("saved-and-ended", both(stall(40, 58, culprit=SAVING), on_all(58, 60, **ASLEEP))),
     PastJob("finished-early", on_culprit(20, **IDLE)),
     PastJob("heavy-stage", on_culprit(0, 60, megahertz=1400, tensor=0.9)),
     PastJob("own-bug", on_all(59, xids={13: 1})),

@@ -11,7 +11,7 @@ import pytest
 
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import Process, Reading, Sample
-from hip_exporter.workers.host_work import Effort, HostWorkWatch, is_work
+from hip_exporter.workers.host_work import HostWorkWatch
 from rigs.daemon import Daemon, eventually
 from rigs.fake_nvml import FakeNvml
 from rigs.procfs import FakeProcfs
@@ -30,7 +30,6 @@ RANKS = {
         False,
     ),
 }
-MEGABYTES = 20e6
 
 
 @contextlib.contextmanager
@@ -73,29 +72,42 @@ def test_a_rank_works_if_it_moves_data_or_computes_in_new_memory(tmp_path, scrip
         return look(watch, held_by(pid))
 
     procfs = FakeProcfs(tmp_path)
-    watch = HostWorkWatch(str(procfs.root))
+    watch = HostWorkWatch(str(procfs.root), "/sys")
     with rank(script) as pid:
         assert answer() is None
         assert eventually(answer) if works else (answer(), answer()) == (False, False)
 
 
 @pytest.mark.parametrize(
-    ("rate", "host_writes", "works"),
+    ("cgroup", "stat", "ticks", "host_pages", "works"),
     [
-        (Effort(0.01, 0.06, 0, None), MEGABYTES, True),
-        (Effort(0.01, 0.06, 0, None), 0, False),
-        (Effort(0, 0, 0, None), MEGABYTES, False),  # another job saves
-        (Effort(0.01, 0.06, 0, 0), MEGABYTES, False),
-        (Effort(0.01, 0.02, 1200, 2e5), 0, False),  # a monitor that runs `ps` each second
+        ("0::/job_7", "file_dirty 4000000\nfile_writeback 4000000", 6, 5000, True),
+        ("4:memory:/job_7\n0::/", "dirty 8000000\ntotal_dirty 8000000", 6, 5000, True),
+        ("0::/job_7", "file_dirty 4096", 60, 5000, False),  # it spins, and another job saves
+        ("0::/job_7", "file_dirty 8000000", 60, 0, False),  # the storage hangs
+        ("0::/job_7", "file_dirty 8000000", 0, 5000, False),  # it sleeps, and another of its job saves
     ],
 )
-def test_the_hosts_writes_count_only_for_a_rank_whose_own_are_hidden(rate, host_writes, works):
-    assert is_work(rate, host_writes) == works
+def test_the_hosts_writes_count_for_a_rank_whose_own_are_hidden(
+    tmp_path, cgroup, stat, ticks, host_pages, works
+):
+    procfs, folder = FakeProcfs(tmp_path / "proc"), tmp_path / "fs/cgroup" / ("memory" * ("memory" in cgroup))
+    procfs.add_process(77, f"{cgroup}\n")
+    (folder / "job_7").mkdir(parents=True)
+    (folder / "job_7/memory.stat").write_text(f"{stat}\n")
+    watch = HostWorkWatch(str(procfs.root), str(tmp_path))
+    for second in (0, 1):
+        (procfs.root / "77/stat").write_text(
+            f"77 (a) b) S 1 77 77 0 -1 0 0 0 0 0 0 {ticks * second} 0 0 20 0\n"
+        )
+        (procfs.root / "vmstat").write_text(f"nr_dirty 9\nnr_dirtied {host_pages * second}\n")
+        answer = watch.is_working(held_by(77), second, on_demand=False)
+    assert answer is works
 
 
 def test_nothing_is_said_of_a_busy_gpu_or_of_processes_out_of_sight(tmp_path):
     procfs = FakeProcfs(tmp_path)
-    watch = HostWorkWatch(str(procfs.root))
+    watch = HostWorkWatch(str(procfs.root), "/sys")
     with rank("time.sleep(60)") as pid:
         show_in(procfs, pid)
         for sample in (held_by(pid, busy=1.0), held_by(pid, compute=False), held_by(pid + 10**7)):

@@ -73,6 +73,8 @@ def link_down(seen: Observation) -> Answers:
     links, fabric = seen.reading.links, seen.reading.fabric
     answers: dict[str, str | None] = {}
     may_be_training = seen.waits and seen.is_starting and seen.card.identity.vendor == "nvidia"
+    if seen.reading.exclusive == "shared_fabric" and not links.each:  # they are off until it is given out
+        answers |= {f"link {index}": None for index in seen.card.links}
     for link in links.each:
         if link.state == "up":
             answers[f"link {link.index}"] = None

@@ -52,6 +52,7 @@ class BoardReader:
         self._mig_enabled = False
         self._nvlinks = NvLinks(host.per_link)
         self._fabric_manager = FabricManager(host.procfs)
+        self._linked_tenants: set[int] = set()
         self._xids = Xids()
         self._activity = Activity()
         self._process_use: ProcessUse | None = None
@@ -118,7 +119,9 @@ class BoardReader:
     def _with_fabric(self, gpu: Queries, reading: Reading) -> Reading:
         """A shared fabric leaves out a GPU that is not given out, and turns off the links of a lone one."""
         links, fabric, manager = self._nvlinks.read(gpu), read_fabric(gpu), self._fabric_manager
-        is_unlinked = links.states.get("up") == 0
+        tenants = {one.pid for one in reading.processes or () if one.compute}
+        self._linked_tenants = tenants if links.states.get("up") else tenants & self._linked_tenants
+        is_unlinked = links.states.get("up") == 0 and not self._linked_tenants  # or they fell under a job
         # Before Hopper, only the links show it.
         is_outside = fabric.state == "in_progress" if fabric else is_unlinked and manager.has_switches()
         is_shared = (is_outside or (fabric and is_unlinked)) and manager.runs_shared()

@@ -50,8 +50,8 @@ _UNLISTED = Skip(
 )
 _MPS = "An MPS server shares this GPU, and a probe would join its clients. Stop MPS to test it."
 _NOT_READY = (
-    "CUDA says that the system is not ready. With NVSwitches, start nvidia-fabricmanager. "
-    "In a confidential guest, set the GPUs ready."
+    "CUDA says that the system is not ready. With NVSwitches, start nvidia-fabricmanager, or in its shared "
+    "mode activate this GPU's partition. In a confidential guest, set the GPUs ready."
 )
 _OUR_MISMATCH = Skip(
     "no_runtime",

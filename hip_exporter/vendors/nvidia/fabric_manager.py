@@ -32,7 +32,7 @@ class FabricManager:
             self._pid = next(filter(self._is_at, list_pids(self._procfs)), None)
         if self._pid is None:
             return False
-        flag = _CONFIG_FLAG.search(read_proc(self._procfs, self._pid, "cmdline") or "")
+        flag = _CONFIG_FLAG.search(self._command_line(self._pid))
         path = flag[1] if flag else _DEFAULT_CONFIG
         # Only root may enter the process's own root, which differs from ours if either is in a container.
         config = _read_plain_file(f"{self._procfs}/{self._pid}/root/{path}") or _read_plain_file(path)
@@ -40,7 +40,11 @@ class FabricManager:
         return bool(modes) and modes[-1] in _SHARED_MODES
 
     def _is_at(self, pid: int) -> bool:
-        return read_proc(self._procfs, pid, "comm") == _COMMAND
+        """One that has died keeps its name until it is reaped, but not its command line."""
+        return read_proc(self._procfs, pid, "comm") == _COMMAND and bool(self._command_line(pid))
+
+    def _command_line(self, pid: int) -> str:
+        return read_proc(self._procfs, pid, "cmdline") or ""
 
 
 def _read_plain_file(path: str) -> bytes:

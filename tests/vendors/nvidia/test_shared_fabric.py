@@ -51,6 +51,24 @@ def test_a_user_who_may_not_enter_its_root_reads_the_hosts_file(procfs, tmp_path
     assert FabricManager(procfs.root).runs_shared()
 
 
+def test_a_manager_that_has_died_and_is_not_yet_reaped_does_not_run(procfs):
+    procfs.add_fabric_manager(900, SHARED)
+    (procfs.root / "900/cmdline").write_text("")
+    assert not FabricManager(procfs.root).runs_shared()
+
+
+def test_links_that_fall_under_a_job_are_not_excused(gpu, procfs):
+    procfs.add_fabric_manager(900, SHARED)
+    watched = Watched(gpu, procfs=procfs.root)
+    gpu.set_fabric()
+    shown = []
+    for pid, links in ((7, (1, 1)), (7, (0, 0)), (7, (0, 0)), (8, (0, 0))):
+        gpu.set_processes({pid: 1 << 30})
+        gpu.set_nvlinks(*links)
+        shown.append(len(watched.read().links.each))
+    assert shown == [2, 2, 2, 0]
+
+
 def test_a_config_that_is_a_pipe_is_not_opened(procfs):
     config = procfs.add_fabric_manager(900, SHARED)
     config.unlink()
@@ -99,6 +117,7 @@ def test_idle_gpus_are_sound_while_the_manager_runs_and_return_when_it_does(tmp_
     other, idle = nvml.gpus
     other.set_fabric(**({} if given_out else IN_PROGRESS))
     idle.set_fabric(**IN_PROGRESS)
+    idle.set_nvlinks(1, 1)
     nvml.procfs.add_fabric_manager(900, SHARED)
     (nvml.procfs.root / "uptime").write_text("2592000.00 0.00\n")
     with Daemon(
@@ -106,6 +125,11 @@ def test_idle_gpus_are_sound_while_the_manager_runs_and_return_when_it_does(tmp_
     ) as daemon:
         metrics = settles_as("ok")
         assert metrics.value("hip_probe_blocked", gpu=idle.address, reason="exclusive") == 1
+        idle.set_nvlinks(0, 0)
+        doctor = daemon.run(
+            "doctor", f"--web.listen-address={daemon.address}", f"--gpus.exclude={other.address}"
+        )
+        assert "only when it is given out" in doctor.stdout
         shutil.rmtree(nvml.procfs.root / "900")
         settles_as("degraded" if given_out else "failed")
         nvml.procfs.add_fabric_manager(901, SHARED)
