@@ -206,7 +206,7 @@ class Examination:
             if (
                 has_tested(result)
                 or result.outcome == "inconclusive"
-                or (result.skip and result.skip.obstacle)
+                or (result.skip and result.skip.obstacle not in (None, "shortage"))
             ):
                 told = _without_rates(result) if self.had_tenant else result
                 timeout = self._survey.settings.probe.timeout_seconds

@@ -28,6 +28,7 @@ class Signs(Struct, frozen=True):
     now_unix: float
     settings: HealthSettings
     read_at: Moment | None = None  # of the reading, while it is fresh and the GPU is awake
+    awaits_reset: bool = False  # the reading shows a repair that a reset would have made
     gone: Collection[tuple[str, str]] = ()  # rules and subjects whose test no longer holds
     gone_at: Moment | None = None  # if a probe has shown that, when it began
     cleared: Collection[str] = ()  # rules, by a person
@@ -54,7 +55,7 @@ def cured_at(card: Card, episode: Episode, subject: str, signs: Signs) -> Moment
             return signs.read_at if signs.read_at and signs.read_at.is_after(cause.at, now) else None
         case "reset" | "recovery" if card.reset_at and card.reset_at.is_after(cause.at, now):
             return card.reset_at
-        case "reset" if signs.read_at:
+        case "reset" if signs.read_at and not signs.awaits_reset:
             # It may have been reset unseen. After the hold, the proof that follows is left to decide.
             return now if quiet_seconds >= signs.settings.uncorrectable_hold_seconds else None
     return None

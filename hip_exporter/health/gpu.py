@@ -84,6 +84,7 @@ class Gpu:
         self._is_unbound = bool(slot.card.episode("driver_not_bound"))
         self._samples = Samples(time)
         self._probe_is_stuck: bool | None = None
+        self._blocked_since = math.inf
         self._match_targets()
 
     @property
@@ -221,7 +222,7 @@ class Gpu:
             self._journal.info(
                 "found", gpu=self.address, vendor=found.vendor, model=found.model, uuid=found.uuid
             )
-        self.refusals.take_reading(sample.reading, is_whole=None in self.targets)
+        self.refusals.take_reading(sample.reading, self.sampled_at, is_whole=None in self.targets)
         self.card = baselines.after_reading(self.card, sample.identity, sample.reading)
         self.card = replace(
             self.card, ports=with_ports(self.card.ports, self.address, sample.reading.network)
@@ -278,7 +279,7 @@ class Gpu:
         result = replace(
             result,
             properties=result.properties and result.properties.corrected_by(self.identity),
-            finished_unix=self._time.before_step(result.finished_unix),
+            finished_unix=self._time.of_probe(result),
         )
         now = self._time.monotonic()
         # A fault of a partition is the card's, though the card has been divided anew since.
@@ -363,6 +364,8 @@ class Gpu:
     def judge(self, around: Surroundings) -> None:
         """Bring the findings up to date."""
         self._around, health = around, around.settings.health
+        is_blocked = around.presence and around.presence.is_blocked
+        self._blocked_since = min(self._blocked_since, self._time.monotonic()) if is_blocked else math.inf
         seen = self._observation()
         self.card = self._conditions.apply(seen, around.settings, self.sampled_at)
         if seen.reading.reliability.recovery_action == "none":
@@ -433,6 +436,7 @@ class Gpu:
             waits=self._conditions.waits,
             lone_failures=[target.lone_failures for target in self.targets.values()],
             fabric_unready_seconds=0.0 if unready_since is None else self.sampled_at - unready_since,
+            blocked_seconds=max(self._time.monotonic() - self._blocked_since, 0),
             work_since=lambda rule: self._conditions.work_since(rule, self._trends.work_seconds),
         )
 
@@ -443,6 +447,7 @@ class Gpu:
             self._time.unix(),
             self._around.settings.health,
             read_at=Moment(now.boot, self.sampled_at) if is_read else None,
+            awaits_reset=bool(self.reading and self.reading.reliability.repair_pending),
             gone=gone,
             cleared=cleared,
         )
@@ -457,7 +462,8 @@ class Gpu:
         card = software.after_passes_on(card, cards)
         is_starting = around.presence is not None and around.presence.is_starting
         card = life.after_signs(with_failures_marked(card, signs.settings, is_starting=is_starting), signs)
-        if signs.read_at and (why := self.refusals.why_never_probed(card, self.reading, around.settings)):
+        why = self.refusals.why_never_probed(card, cards, self.reading, around.settings, self.sampled_at)
+        if signs.read_at and why:
             card = life.with_readings_for_proof(card, why)
         self.card = card
 

@@ -9,6 +9,8 @@ class DriverGrace:
     """The grace runs from the boot, or from when the driver was last bound. A restart does not renew it."""
 
     def __init__(self, record: NodeRecord) -> None:
+        self.gone_since_unix: dict[Vendor, float | None] = {}
+        self.loads: dict[Vendor, DriverLoad] = {}
         self.take_times(record)
         self._unbound: set[Vendor] = {vendor for vendor, since in self.gone_since_unix.items() if since}
 
@@ -35,6 +37,15 @@ class DriverGrace:
         """For how long the vendor's driver has been there, as far as that is known."""
         came_unix = self.loads[vendor].came_unix if vendor in self.loads else None
         return inventory.uptime_seconds if came_unix is None else now_unix - came_unix
+
+    def absorb(self, record: NodeRecord) -> None:
+        """Take in a record of this boot. What we have seen ourselves is newer than it."""
+        self.gone_since_unix = {**record.driver_gone_since_unix, **self.gone_since_unix}
+        dated = {vendor: load for vendor, load in self.loads.items() if load.came_unix}
+        self.loads = {**self.loads, **record.driver_loads, **dated}
+        self._unbound |= {
+            vendor for vendor, since in record.driver_gone_since_unix.items() if since
+        } - dated.keys()
 
     def take_times(self, record: NodeRecord) -> None:
         self.gone_since_unix, self.loads = dict(record.driver_gone_since_unix), dict(record.driver_loads)

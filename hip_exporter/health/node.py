@@ -23,7 +23,7 @@ from hip_exporter.model.device import CPU_ADDRESS, Identity, Vendor
 from hip_exporter.model.health import Document, Finding
 from hip_exporter.model.holders import Attribution
 from hip_exporter.model.probe import ProbeResult
-from hip_exporter.model.sample import MISMATCHED_LIBRARIES, KernelEvent, Sampled
+from hip_exporter.model.sample import BLOCKED_READ, MISMATCHED_LIBRARIES, NO_ANSWER, KernelEvent, Sampled
 from hip_exporter.sampling.inventory import Inventory
 
 EVERY_GPU = None
@@ -110,11 +110,17 @@ class Node:
     def absorb(self, record: NodeRecord) -> None:
         """Take in a stored record that could not be read at start, or that another daemon wrote since."""
         self._follow_clock()
+        is_new_boot = _is_other_boot(record, self._time.boot)
         record = self._on_our_clock(record, self._time.boot)
         self._stored = replace(record, kernel_log_cursor=self.stored_cursor or record.kernel_log_cursor)
         self.most_seen = max(self.most_seen, record.most_seen)
         self.paused_until_unix = {**record.paused_until_unix, **self.paused_until_unix}
-        for card in record.cards():
+        if not is_new_boot:
+            self._grace.absorb(record)
+        self._only_remembered |= {slot.card.identity.address for slot in record.slots} - self.gpus.keys()
+        for slot in record.slots:
+            self._seating.absorb_slot(slot, is_new_boot=is_new_boot)
+        for card in record.removed:
             self._seating.absorb(card)
 
     # What the machine shows
@@ -371,13 +377,15 @@ class Node:
         gone_for = self._grace.seconds_gone(gpu.identity.vendor, inventory, self._time.unix())
         running_for = self._grace.seconds_running(gpu.identity.vendor, inventory, self._time.unix())
         silence = self._silence(gpu) if inventory.has_answered and gpu.reading is None else None
+        is_undated = self.unread_state is None  # only the stored record says when the driver came or went
         return Presence(
             on_bus=inventory.on_bus.get(gpu.address),
             is_gone=self._is_gone(gpu),
             silence=silence,
             is_mismatched=MISMATCHED_LIBRARIES in (silence or ""),
-            is_in_grace=gone_for is not None and gone_for < grace_seconds,
-            is_starting=running_for is not None and running_for < grace_seconds,
+            is_blocked=silence in (NO_ANSWER, BLOCKED_READ),
+            is_in_grace=is_undated or (gone_for is not None and gone_for < grace_seconds),
+            is_starting=is_undated or (running_for is not None and running_for < grace_seconds),
             declined=self._declined.get(gpu.address),
         )
 

@@ -327,9 +327,12 @@ def software_before(latest: Software | None, *cards: Card) -> tuple[Software, ..
 def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
     """Whether this record saw that very fault end, or saw a later one end by a cure that is enough."""
 
-    def includes(ended: Cause, cause: Cause) -> bool:
+    def includes(ended: Cause, ended_unix: float, cause: Cause) -> bool:
+        """One event may be dated twice, as by the log and by NVML. A cure that came after both ends both."""
         is_enough = cause.cure in {ended.cure, *lesser_cures([ended.cure])}
-        return is_enough and (ended.at == cause.at or ended.at.is_after(cause.at, now))
+        is_twin = ended.at.boot == cause.at.boot and _is_near(ended.at.seconds, [cause.at.seconds])
+        is_cured_twin = is_twin and ended_unix > episode.last_seen_unix
+        return is_enough and (ended.at == cause.at or is_cured_twin or ended.at.is_after(cause.at, now))
 
     ended = [one for one in card.history if one.key == episode.key]
     if episode in card.episodes or not ended:
@@ -337,8 +340,8 @@ def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
     if episode.proofs:  # a later probe may have been easier
         same = (one.finding for one in ended if one.finding.started_unix == episode.finding.started_unix)
         return any((one.ended_unix or 0) >= episode.last_seen_unix for one in same)
-    cured = [cause for one in ended for cause in one.causes.values()]
-    return all(any(includes(one, cause) for one in cured) for cause in episode.causes.values())
+    cured = [(cause, one.finding.ended_unix or 0) for one in ended for cause in one.causes.values()]
+    return all(any(includes(*one, cause) for one in cured) for cause in episode.causes.values())
 
 
 def _is_near(unix: float, others: Iterable[float]) -> bool:

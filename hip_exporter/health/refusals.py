@@ -1,5 +1,8 @@
 """Follows the probes that could not test a GPU. The rules decide whether a job would fare better."""
 
+import math
+from collections.abc import Iterable
+
 from hip_exporter.config.settings import Settings
 from hip_exporter.health import software
 from hip_exporter.health.record import Card
@@ -9,11 +12,12 @@ from hip_exporter.probing.repeats import has_tested
 from hip_exporter.probing.schedule import tenants
 
 _OURS_TO_MEND = ("no_runtime", "no_permission", "unsupported")
+# Each with how long it must last to be the site's choice. A job or a prolog may bring some for a while.
 _EXCLUSIVE = {
-    "mig": "it is divided by MIG",
-    "mps": "it runs under MPS",
-    "exclusive_mode": "it is in an exclusive mode",
-    "shared_fabric": "its fabric is shared",
+    "mig": ("it is divided by MIG", 0),
+    "shared_fabric": ("its fabric is shared", 0),
+    "mps": ("it runs under MPS", 3600),
+    "exclusive_mode": ("it is in an exclusive mode", 3600),
 }
 
 
@@ -24,7 +28,8 @@ class Refusals:
         self.last: ProbeResult | None = None  # until a probe or a job has started
         self.count: int | None = None  # in a row, and None until either has tried
         self._obstacle: ProbeResult | None = None  # the last, if it was the second or later in a row
-        self._tenants_then: frozenset[int] = frozenset()
+        self._tenants_then: frozenset[int] | None = None  # at the last refusal, or else at our first look
+        self._exclusive_since = math.inf
 
     def take_result(self, result: ProbeResult, reading: Reading | None) -> None:
         if result.outcome == "could_not_test":
@@ -34,26 +39,36 @@ class Refusals:
         elif result.checks or has_tested(result):
             self.last, self.count, self._obstacle = None, 0, None
 
-    def take_reading(self, reading: Reading, *, is_whole: bool) -> None:
+    def take_reading(self, reading: Reading, now: float, *, is_whole: bool) -> None:
         """A new job shows that the GPU starts, and may keep probes away for days.
 
         MIG or a shared fabric takes the whole GPU, which met the refusal, out of use.
         """
+        held_by = tenants(reading) or frozenset()
+        if self._tenants_then is None:
+            self._tenants_then = held_by
+        is_exclusive = reading.exclusive and not reading.is_prohibited
+        self._exclusive_since = min(self._exclusive_since, now) if is_exclusive else math.inf
         is_out_of_use = is_whole and reading.exclusive in ("mig", "shared_fabric")
-        if is_out_of_use or (tenants(reading) or frozenset()) - self._tenants_then:
+        if is_out_of_use or held_by - self._tenants_then:
             self.last, self.count = None, 0
 
-    def why_never_probed(self, card: Card, reading: Reading | None, settings: Settings) -> str | None:
+    def why_never_probed(
+        self, card: Card, node: Iterable[Card], reading: Reading | None, settings: Settings, now: float
+    ) -> str | None:
         """Give why the daemon can never probe this GPU, to follow "since". None if it may yet."""
         if settings.probe.when == "never":
             return "probe.when is never"
         if reading and reading.exclusive:
-            return _EXCLUSIVE[reading.exclusive]
+            why, seconds = _EXCLUSIVE[reading.exclusive]
+            return why if now - self._exclusive_since >= seconds else None
         obstacle = self._obstacle
         if obstacle is None or obstacle.skip is None or obstacle.skip.reason not in _OURS_TO_MEND:
             return None
-        if obstacle.skip.obstacle not in (None, "unlisted"):  # a job would meet it too
+        if obstacle.skip.obstacle not in (None, "unlisted"):  # it will pass, or a job would meet it too
             return None
-        # Software that has opened this GPU before should be able to again, so the GPU may be at fault.
-        has_worked = software.has_passed_under(software.software_of(card, obstacle), card)
+        # Software that has opened this GPU, or supports a like one, should open it. So it may be at fault.
+        alike = software.like_cards(card, node) if obstacle.skip.reason == "unsupported" else [card]
+        ours = software.software_of(card, obstacle)
+        has_worked = any(software.has_passed_under(ours, one) for one in alike)
         return None if has_worked and obstacle.stage != COMPILING else "no probe can run on this host"

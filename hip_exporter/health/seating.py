@@ -61,9 +61,35 @@ class Seating:
             self._last_sighting[gpu.address] = next(self._sightings)
         return gpu
 
+    def absorb_slot(self, slot: Slot, *, is_new_boot: bool) -> None:
+        """Take in a stored slot late, so that it ends as if it had been seated at our start."""
+        card, gpu = slot.former or slot.card, self.gpus.get(slot.card.identity.address)
+        known = [*((one.former or one.card) for one in self.gpus.values()), *self.removed]
+        if any(_is_surely_same(one.identity, card.identity) for one in known):
+            self.absorb(card)
+        elif gpu is None:
+            gpu = self.seat(slot)
+            if is_new_boot:
+                gpu.doubt_card()
+            return
+        elif gpu.last_reading is None and not gpu.former and not has_own_id(gpu.identity):
+            gpu.former = card
+            if not (is_new_boot or slot.former):
+                gpu.trust_card()
+        else:
+            self.absorb(self._off_slot(card))
+            if gpu.card.last_proved_unix is None:
+                gpu.replace_failed(card)
+        if slot.former:
+            self.absorb(slot.card)
+
     def absorb(self, card: Card) -> None:
         """Take in a record that was stored by another run, and was not known at our start."""
         holders = [gpu for gpu in self.gpus.values() if _is_surely_same(gpu.identity, card.identity)]
+        for gpu in self.gpus.values():
+            if not holders and gpu.former and _is_surely_same(gpu.former.identity, card.identity):
+                gpu.former = merged(card, gpu.former, self._time.now())
+                return
         if holders:
             min(holders, key=lambda gpu: gpu.address != card.identity.address).adopt(card)
             return

@@ -1,6 +1,7 @@
 """Remembers what has passed under which software, to tell a sick GPU from a bad upgrade."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -60,9 +61,11 @@ def after_passes_on(card: Card, node: Iterable[Card]) -> Card:
 
 def has_been_tried(episode: Episode, card: Card, node: Iterable[Card]) -> bool:
     """Whether the checks that went wrong have passed under the same software, on this card or a like one."""
-    kind = (card.identity.vendor, card.identity.architecture, card.identity.model)
-    like = (
-        one for one in node if (one.identity.vendor, one.identity.architecture, one.identity.model) == kind
-    )
+    like = like_cards(card, node)
     passed = {name for one in like if has_passed_under(episode.software, one) for name in one.passed_checks}
     return episode.untried <= passed
+
+
+def like_cards(card: Card, node: Iterable[Card]) -> list[Card]:
+    kind = attrgetter("identity.vendor", "identity.architecture", "identity.model")
+    return [one for one in node if kind(one) == kind(card)]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from hip_exporter.clock import Clock
 from hip_exporter.health.record import Card, DriverLoad, Episode, Moment, NodeRecord
+from hip_exporter.model.probe import ProbeResult
 
 _STEP_SECONDS = 2.0  # less than this is drift
 
@@ -35,6 +36,14 @@ class Timeline(Clock):
         """Give a time that the wall clock has just told, as the times on record count."""
         return unix - self.step_since(self.offset)
 
+    def of_probe(self, result: ProbeResult) -> float:
+        """Give when it finished. The wall clock may have been stepped while it waited to be delivered."""
+        unix = self.before_step(result.finished_unix)
+        if result.started_monotonic is None or result.boot_id != self.boot:
+            return unix
+        began = self.unix_of(Moment(self.boot, result.started_monotonic))
+        return unix if began - _STEP_SECONDS <= unix <= self.unix() + _STEP_SECONDS else began
+
     def step_since(self, offset: float) -> float:
         seconds = self._clock.unix() - self._clock.monotonic() - offset
         return seconds if abs(seconds) > _STEP_SECONDS else 0.0
@@ -50,7 +59,11 @@ def moved_card(card: Card, moved: Moved) -> Card:
 
     def moved_episode(episode: Episode) -> Episode:
         suspects = tuple(replace(one, seen_unix=moved(one.seen_unix)) for one in episode.suspects)
-        return replace(episode, last_seen_unix=moved(episode.last_seen_unix), suspects=suspects)
+        ended = episode.finding.ended_unix
+        finding = replace(episode.finding, ended_unix=ended and moved(ended))
+        return replace(
+            episode, finding=finding, last_seen_unix=moved(episode.last_seen_unix), suspects=suspects
+        )
 
     return replace(
         card,

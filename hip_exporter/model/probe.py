@@ -26,7 +26,8 @@ SkipReason = Literal[
 ]
 
 # A refusal that a job may meet as well. The rule `cannot_start` decides whether every job would.
-Obstacle = Literal["libraries", "licence", "not_ready", "device_file", "unlisted", "no_context"]
+# A `shortage` is the host's, and says nothing of whether probes can run here.
+Obstacle = Literal["libraries", "licence", "not_ready", "device_file", "unlisted", "no_context", "shortage"]
 
 QUICK_CHECKS = checks_at("quick")
 
@@ -44,7 +45,7 @@ class Skip(Struct, frozen=True):
 
     reason: SkipReason
     message: str  # the cause and the cure
-    obstacle: Obstacle | None = None  # None for one that is ours alone
+    obstacle: Obstacle | None = None  # None for one that is ours alone, and lasts
 
 
 NO_ACCESS = Skip("unsupported", "The runtime gives these GPUs no access to each other's memory.")

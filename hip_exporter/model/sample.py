@@ -216,6 +216,11 @@ class Reading(Struct, frozen=True):
     )
 
 
+# What is said of a GPU whose driver blocks.
+NO_ANSWER = "the sampler does not answer"
+BLOCKED_READ = "a read of the GPU has not returned within sample.timeout"
+
+
 class Problem(Struct, frozen=True):
     """Something wrong with a sample. It is logged when it starts and ends, so its text must not vary."""
 

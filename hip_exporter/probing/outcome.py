@@ -27,11 +27,13 @@ from hip_exporter.supervisor import Ending
 _FAULT_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
 
 _NO_MEMORY = Skip("low_memory", "The host ran out of memory. Free some, or raise the exporter's limit.")
-_NO_THREADS = Skip("no_runtime", "The host ran out of threads. Raise the exporter's TasksMax or `ulimit -u`.")
-_NO_DESCRIPTORS = Skip(
-    "no_runtime", "The host ran out of file descriptors. Raise the exporter's `ulimit -n`."
+_NO_THREADS = Skip(
+    "no_runtime", "The host ran out of threads. Raise the exporter's TasksMax or `ulimit -u`.", "shortage"
 )
-_NO_DISK = Skip("no_runtime", "The host ran out of disk space. Free some in TMPDIR.")
+_NO_DESCRIPTORS = Skip(
+    "no_runtime", "The host ran out of file descriptors. Raise the exporter's `ulimit -n`.", "shortage"
+)
+_NO_DISK = Skip("no_runtime", "The host ran out of disk space. Free some in TMPDIR.", "shortage")
 # What C, C++, LLVM and Python say as they die of a refusal by the host.
 _LAST_WORDS = {
     "bad_alloc|[Cc]annot allocate memory|LLVM ERROR: out of memory|MemoryError": _NO_MEMORY,

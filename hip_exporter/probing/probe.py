@@ -109,7 +109,7 @@ class Probe:
         try:
             self.child = supervisor.start("hip_exporter.workers.probe", _DECODER, self._hear, locks)
         except OSError as error:
-            self._cut_short = Skip("no_runtime", f"The probe cannot start: {error.strerror}.")
+            self._cut_short = Skip("no_runtime", f"The probe cannot start: {error.strerror}.", "shortage")
             return
         self.child.send(request)
         timing = asyncio.get_running_loop().create_task(self._keep_time(Stopwatch(self.child.pid)))

@@ -141,7 +141,7 @@ class Runner:
                     await asyncio.sleep(_LOCK_POLL_SECONDS)
                 self._locks.append(lock)
         except OSError as error:
-            return Skip("no_runtime", f"The probe cannot start: {error.strerror}.")
+            return Skip("no_runtime", f"The probe cannot start: {error.strerror}.", "shortage")
         return None
 
     async def _look(self, tenancy: Tenancy) -> bool:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from hip_exporter.config.settings import SampleSettings
 from hip_exporter.model.device import Identity
 from hip_exporter.model.sample import (
+    BLOCKED_READ,
+    NO_ANSWER,
     Discovered,
     ErrorSource,
     Problem,
@@ -95,7 +97,7 @@ class Sampler:
             self._time_out(address)
         self._skipped = unanswered.union(self._pending)
         child.send(SampleRequest(skip=self._skipped, shared=shared))
-        self._discovery = _Awaited(seconds, lambda: self._fail("timeout", "the sampler does not answer"))
+        self._discovery = _Awaited(seconds, lambda: self._fail("timeout", NO_ANSWER))
 
     async def look(self, address: str) -> None:
         """Sample one GPU now."""
@@ -229,9 +231,7 @@ class Sampler:
         self._on_change()
 
     def _time_out(self, address: str) -> None:
-        self._fail_gpu(
-            address, Problem("timeout", "a read of the GPU has not returned within sample.timeout")
-        )
+        self._fail_gpu(address, Problem("timeout", BLOCKED_READ))
 
     def _fail_gpus(self, source: ErrorSource, error: str) -> None:
         for address in set(self.offered) - self.setup.leave_alone:

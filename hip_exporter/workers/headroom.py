@@ -30,10 +30,16 @@ def find_shortage(*, memory_only: bool = False) -> Skip | None:
     if memory_only:
         return None
     if not _has_descriptors():
-        return Skip("no_runtime", "The host is short of file descriptors. Raise the exporter's `ulimit -n`.")
+        return Skip(
+            "no_runtime",
+            "The host is short of file descriptors. Raise the exporter's `ulimit -n`.",
+            "shortage",
+        )
     if not _has_threads():
         return Skip(
-            "no_runtime", "The host is short of threads. Raise the exporter's TasksMax or `ulimit -u`."
+            "no_runtime",
+            "The host is short of threads. Raise the exporter's TasksMax or `ulimit -u`.",
+            "shortage",
         )
     return None
 

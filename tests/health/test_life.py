@@ -170,8 +170,8 @@ def test_only_what_fails_a_gpu_at_this_site_needs_proof(rule, severity, rules):
     assert (bench.rules(), bench.read(WELL).rules()) == ([rule], rules)
 
 
-def refused(stage, times=2):
-    skip = Skip("no_runtime", "It cannot run.")
+def refused(stage, times=2, obstacle=None):
+    skip = Skip("no_runtime", "It cannot run.", obstacle)
     return lambda bench: bench.probe(*["could_not_test"] * times, skip=skip, stage=stage)
 
 
@@ -184,6 +184,10 @@ def never(bench):
     [
         (never, "probe.when is never"),
         (lambda bench: bench.read(reads(exclusive="mig")), "MIG"),
+        (lambda bench: bench.read(reads(exclusive="mps"), 3), None),
+        (lambda bench: bench.read(reads(exclusive="exclusive_mode"), 3), None),
+        (lambda bench: bench.read(reads(exclusive="exclusive_mode")).cycle(2, HOUR), "exclusive mode"),
+        (refused(COMPILING, obstacle="shortage"), None),
         (refused(COMPILING), "no probe can run"),
         (refused(COMPILING, times=1), None),
         pytest.param(refused(OPENING), None, id="it used to open"),
@@ -195,6 +199,83 @@ def test_readings_stand_in_for_proof_only_where_no_probe_can_ever_run(obstacle, 
     assert bench.cycle().verdict() == ("ok" if why else "unknown")
     assert [why in note for note in bench.status().notes] == [True] * bool(why)
     assert not bench.probe("pass").status().notes
+
+
+@pytest.mark.parametrize(("sibling", "verdict"), [("pass", "unknown"), ("interrupted", "ok")])
+def test_a_runtime_that_passes_a_like_card_and_aborts_on_this_one_is_no_proof(sibling, verdict):
+    bench = Bench(2).probe(sibling, slot=B).kernel_says("xid", 119).kernel_says("recovered")
+    aborts = Skip("unsupported", "The runtime aborted.")
+    assert bench.probe(*["could_not_test"] * 2, skip=aborts, stage=OPENING).cycle().verdict() == verdict
+
+
+@pytest.mark.parametrize(("is_pending", "verdict"), [(True, "failed"), (False, "ok")])
+def test_the_hold_stands_in_for_no_reset_that_a_pending_repair_disproves(is_pending, verdict):
+    bench = Bench().read(reliability(uncorrected={"umc": 1}, repair_pending=is_pending))
+    assert bench.cycle(25, HOUR).probe("pass").verdict() == verdict
+
+
+def silent_after_a_fault(bench):
+    bench.kernel_says("xid", 119).read(None)
+
+
+def replaced_after_a_fault(bench):
+    bench.kernel_says("xid", 54).cards[A] = "new"
+
+
+def gone_after_a_fault(bench):
+    del bench.kernel_says("xid", 79).cards[A]
+
+
+def amid_a_driver_upgrade(bench):
+    bench.unbound = {A, B}
+    bench.cycle()
+
+
+@pytest.mark.parametrize("reboot", [False, True])
+@pytest.mark.parametrize(
+    "story", [silent_after_a_fault, replaced_after_a_fault, gone_after_a_fault, amid_a_driver_upgrade]
+)
+def test_a_state_file_that_is_read_late_gives_what_a_prompt_one_does(story, reboot):
+    def after_restart(is_late):
+        bench = Bench(2)
+        story(bench)
+        stored = bench.node.record(None)
+        bench.restart(reboot=reboot)
+        if is_late:
+            bench.start(NodeRecord(), unread_state=None)
+            bench.cycle().node.absorb(stored)
+            bench.node.unread_state = {}
+        bench.cycle(2)
+        return bench.verdict(), bench.rules(), bench.status().unproven_findings, bench.node.findings
+
+    prompt = after_restart(False)
+    assert prompt[0] != "ok"
+    late = after_restart(True)
+    assert (*late[:2], len(late[2]), late[3]) == (*prompt[:2], len(prompt[2]), prompt[3])
+
+
+def test_a_fault_that_was_dated_twice_does_not_return_from_a_file_that_is_read_after_its_cure():
+    bench = Bench().kernel_says("xid", 119)
+    logged = KernelEvent(A, "xid", 119, bench.clock.now, "")
+    stored = bench.read(reads(new_xids={119: 1})).read(WELL).node.record(None)
+    bench.start(NodeRecord())
+    bench.cycle().node.replay([logged], is_counted=False)
+    bench.cycle().node.gpus[A].clear()
+    bench.prove().node.absorb(stored)
+    assert bench.cycle().verdict() == "ok"
+
+
+@pytest.mark.parametrize("step", [-30 * DAY, 30 * DAY])
+def test_a_step_of_the_clock_does_not_age_a_result_that_waits_to_be_delivered(step):
+    bench = Bench()
+    wrong = (CheckResult("fp32", "wrong_answer", bad_units=("sm1",)),)
+    result = ProbeResult(A, None, "quick", 1, "wrong_answer", "Wrong.", bench.clock.unix(), checks=wrong)
+    result = replace(result, boot_id="boot-0", started_monotonic=bench.clock.now)
+    bench.clock.offset += step
+    bench.restart()
+    bench.cycle().node.take_result(bench.identity(A), result, {})
+    assert bench.cycle().probe("pass").rules() == ["mismatch"]
+    assert bench.cycle(20, DAY).rules() == []
 
 
 def test_clear_keeps_what_is_known_and_rule_narrows_it():

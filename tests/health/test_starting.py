@@ -4,7 +4,7 @@ import pytest
 
 from hip_exporter.host.pci import BusGpu
 from hip_exporter.model.probe import Skip
-from hip_exporter.model.sample import MISMATCHED_LIBRARIES, Fabric, Problem, Process
+from hip_exporter.model.sample import BLOCKED_READ, MISMATCHED_LIBRARIES, NO_ANSWER, Fabric, Problem, Process
 from hip_exporter.sampling.inventory import Inventory
 from rigs.engine import DAY, GIB, SLOTS, WELL, A, B, Bench, reads, reliability
 
@@ -59,6 +59,33 @@ def test_a_refusal_that_may_be_ours_alone_is_no_finding(vendor, obstacle, readin
 def test_a_job_that_starts_shows_that_jobs_can():
     bench = refuse(Bench(), "libraries")
     assert "cannot_start" not in bench.read(reads(processes=(Process(7),))).rules()
+
+
+def test_a_job_that_was_there_before_a_restart_does_not_show_that_one_can_start():
+    bench = refuse(Bench().read(reads(processes=(Process(7),))), "libraries")
+    bench.restart()
+    assert bench.cycle(2).rules() == ["cannot_start"]
+    assert bench.read(reads(processes=(Process(8),))).rules() == ["awaiting_proof"]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "said", "minutes", "verdict"),
+    [
+        ("nvidia", BLOCKED_READ, 12, "failed"),
+        ("nvidia", NO_ANSWER, 12, "failed"),
+        ("nvidia", BLOCKED_READ, 9, "unknown"),
+        ("nvidia", "no permission", 12, "unknown"),
+        ("amd", BLOCKED_READ, 12, "unknown"),  # a sensor's firmware can hang alone
+    ],
+)
+def test_a_driver_that_goes_on_blocking_starts_no_job(vendor, said, minutes, verdict):
+    bench = Bench(vendor=vendor)
+    bench.problems["card-0"] = (Problem("timeout", said),)
+    assert bench.read(None, 4 * minutes).verdict() == verdict
+    bench.restart()
+    assert bench.cycle(2).verdict() == verdict
+    bench.problems.clear()
+    assert bench.read(WELL).rules() == ["awaiting_proof"] * (verdict == "failed")
 
 
 @pytest.mark.parametrize("field", ["is_prohibited", "awaits_attestation"])

@@ -97,9 +97,10 @@ class Bench:
         self.start(NodeRecord())
         self.cycle()
 
-    def start(self, record, card_ids=None):
+    def start(self, record, card_ids=None, **fields):
         self._offered = {}
         self.node = Node(record, f"boot-{self.boots}", self.clock, SilentJournal())
+        vars(self.node).update(fields)
         for slot, ids in (card_ids or {}).items():
             self.node.take_card_ids(slot, ids)
         self.scan(has_answered=False)

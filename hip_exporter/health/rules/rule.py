@@ -27,6 +27,7 @@ class Presence(Struct, frozen=True):
     is_gone: bool | None = False  # None when nobody can see
     silence: str | None = None  # why it gives no readings, once there has been time for one
     is_mismatched: bool = False  # the host's libraries and its kernel module are of different releases
+    is_blocked: bool = False  # calls to its driver do not return
     is_in_grace: bool = False  # its driver may still be loading
     is_starting: bool = False  # the host or the driver has only just started
     declined: str | None = None  # the driver's words, if it has turned this card down in this boot
@@ -61,6 +62,7 @@ class Observation(Struct, frozen=True):
     waits: bool  # False in a command, where what is seen at two looks counts
     lone_failures: Sequence[Sequence[bool]]  # of each partition's last probes: failed, but passed its repeat
     fabric_unready_seconds: float
+    blocked_seconds: float  # for which calls to its driver have not returned
     work_since: Callable[[str], float]  # the seconds of work since a rule last held
 
     @property

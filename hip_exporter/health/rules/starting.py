@@ -8,6 +8,7 @@ from hip_exporter.model.probe import ProbeResult, Skip
 from hip_exporter.model.sample import MISMATCHED_LIBRARIES
 
 _ROOM_FOR_A_CONTEXT_BYTES = 2 << 30  # several times what one takes
+_BLOCKED_SECONDS = 600  # NVML and CUDA wait on the same locks, and a busy GPU holds them for seconds
 _PROHIBITED = "The compute mode is PROHIBITED. `nvidia-smi --compute-mode=DEFAULT` lets jobs start."
 _UNATTESTED = (
     "This confidential guest's GPUs are not ready. Attest, and run `nvidia-smi conf-compute -srs 1`."
@@ -23,8 +24,10 @@ def cannot_start(seen: Observation) -> Answers:
     reading = seen.reading
     if seen.presence and seen.presence.is_mismatched:
         answers["libraries"] = MISMATCHED_LIBRARIES
+    if seen.blocked_seconds >= _BLOCKED_SECONDS and seen.card.identity.vendor == "nvidia":
+        answers["blocked"] = "The driver has answered no call about this GPU for 10 minutes."
     if seen.has_reading and not reading.suspended and not reading.sensors_skipped:
-        answers["libraries"] = None
+        answers["libraries"] = answers["blocked"] = None
         answers["mode"] = holds_if(reading.is_prohibited, _PROHIBITED)
         answers["attestation"] = holds_if(reading.awaits_attestation, _UNATTESTED)
         # A reset takes seconds, and sensors count as lost only after many samples.
@@ -81,7 +84,8 @@ CANNOT_START = RuleEntry(
             - The libraries and the kernel module differ after an upgrade. Drain the node, and reboot it.
             - A licence, an attestation or the compute mode is in the way. Mend that. If idle GPUs are
               `PROHIBITED` on purpose, add `cannot_start` to `health.disabled_rules`.
-            - The runtime no longer lists the GPU, or a reset never ends. Save `dmesg`, and reboot.
+            - The runtime no longer lists the GPU, the driver blocks, or a reset never ends. Save `dmesg`,
+              and reboot.
         """,
     ),
 )

@@ -28,7 +28,7 @@ def build_folder() -> Iterator[Path]:
                 f"The compiler has no room for its temporary files ({error.strerror}). "
                 f"Set TMPDIR to a writable folder with {_ROOM_BYTES >> 20} MiB free."
             )
-            raise CannotTestError("no_runtime", message) from None
+            raise CannotTestError("no_runtime", message, obstacle="shortage") from None
         if "TMPDIR" in os.environ:
             stack.callback(os.environ.update, TMPDIR=os.environ["TMPDIR"])
         else:
