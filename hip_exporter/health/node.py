@@ -113,14 +113,16 @@ class Node:
         is_new_boot = _is_other_boot(record, self._time.boot)
         record = self._on_our_clock(record, self._time.boot)
         self._stored = replace(record, kernel_log_cursor=self.stored_cursor or record.kernel_log_cursor)
-        self.most_seen = max(self.most_seen, record.most_seen)
+        excluded = [slot for slot in record.slots if slot.card.identity.address in self._inventory.ignored]
+        slots = [slot for slot in record.slots if slot not in excluded]
+        self.most_seen = max(self.most_seen, record.most_seen - len(excluded))
         self.paused_until_unix = {**record.paused_until_unix, **self.paused_until_unix}
         if not is_new_boot:
             self._grace.absorb(record)
-        self._only_remembered |= {slot.card.identity.address for slot in record.slots} - self.gpus.keys()
-        for slot in record.slots:
+        self._only_remembered |= {slot.card.identity.address for slot in slots} - self.gpus.keys()
+        for slot in slots:
             self._seating.absorb_slot(slot, is_new_boot=is_new_boot)
-        for card in record.removed:
+        for card in replace(record, slots=tuple(excluded)).cards():
             self._seating.absorb(card)
 
     # What the machine shows

@@ -268,7 +268,8 @@ def merged(older: Card, newer: Card, now: Moment) -> Card:
     older = older.with_identity(newer.identity, now)
     episodes = {one.key: one for one in newer.episodes if not _has_ended_in(older, one, now)}
     for old in older.episodes:
-        if not _has_ended_in(newer, old, now):
+        # The older may have dated a logged fault by when NVML told of it. The newer would have a second one.
+        if not _has_ended_in(newer, old, now, _SAME_EVENT_SECONDS):
             episodes[old.key] = joined(old, episodes.get(old.key, old), now)
     resets = (one for one in older.resets_unix if not _is_near(one, newer.resets_unix))
     faults = (one for one in older.job_faults if not _is_near(one.unix, (f.unix for f in newer.job_faults)))
@@ -324,15 +325,13 @@ def software_before(latest: Software | None, *cards: Card) -> tuple[Software, ..
     return tuple(one for one in every if one and one != latest)[-_MOST_EARLIER_SOFTWARE:]
 
 
-def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
+def _has_ended_in(card: Card, episode: Episode, now: Moment, slack_seconds: float = 0.0) -> bool:
     """Whether this record saw that very fault end, or saw a later one end by a cure that is enough."""
 
-    def includes(ended: Cause, ended_unix: float, cause: Cause) -> bool:
-        """One event may be dated twice, as by the log and by NVML. A cure that came after both ends both."""
+    def includes(ended: Cause, cause: Cause) -> bool:
         is_enough = cause.cure in {ended.cure, *lesser_cures([ended.cure])}
-        is_twin = ended.at.boot == cause.at.boot and _is_near(ended.at.seconds, [cause.at.seconds])
-        is_cured_twin = is_twin and ended_unix > episode.last_seen_unix
-        return is_enough and (ended.at == cause.at or is_cured_twin or ended.at.is_after(cause.at, now))
+        is_same = ended.at.boot == cause.at.boot and abs(ended.at.seconds - cause.at.seconds) <= slack_seconds
+        return is_enough and (is_same or ended.at.is_after(cause.at, now))
 
     ended = [one for one in card.history if one.key == episode.key]
     if episode in card.episodes or not ended:
@@ -340,8 +339,8 @@ def _has_ended_in(card: Card, episode: Episode, now: Moment) -> bool:
     if episode.proofs:  # a later probe may have been easier
         same = (one.finding for one in ended if one.finding.started_unix == episode.finding.started_unix)
         return any((one.ended_unix or 0) >= episode.last_seen_unix for one in same)
-    cured = [(cause, one.finding.ended_unix or 0) for one in ended for cause in one.causes.values()]
-    return all(any(includes(*one, cause) for one in cured) for cause in episode.causes.values())
+    cured = [cause for one in ended for cause in one.causes.values()]
+    return all(any(includes(one, cause) for one in cured) for cause in episode.causes.values())
 
 
 def _is_near(unix: float, others: Iterable[float]) -> bool:

@@ -64,44 +64,36 @@ class Seating:
     def absorb_slot(self, slot: Slot, *, is_new_boot: bool) -> None:
         """Take in a stored slot late, so that it ends as if it had been seated at our start."""
         card, gpu = slot.former or slot.card, self.gpus.get(slot.card.identity.address)
-        known = [*((one.former or one.card) for one in self.gpus.values()), *self.removed]
-        if any(_is_surely_same(one.identity, card.identity) for one in known):
+        seated = (one.former or one.card for one in self.gpus.values() if not _is_blank(one))
+        if any(_is_surely_same(one.identity, card.identity) for one in (*seated, *self.removed)):
             self.absorb(card)
-        elif gpu is None:
-            gpu = self.seat(slot)
-            if is_new_boot:
-                gpu.doubt_card()
-            return
-        elif gpu.last_reading is None and not gpu.former and not has_own_id(gpu.identity):
+        elif gpu is None or _is_blank(gpu):
+            gpu = self.at(card.identity.address, card.identity.vendor)
             gpu.former = card
             if not (is_new_boot or slot.former):
                 gpu.trust_card()
+        elif is_same_card(card.identity, (gpu.former or gpu.card).identity):
+            gpu.adopt(card)
         else:
             self.absorb(self._off_slot(card))
             if gpu.card.last_proved_unix is None:
                 gpu.replace_failed(card)
-        if slot.former:
-            self.absorb(slot.card)
+        if slot.former and gpu:
+            gpu.adopt(slot.card)  # what happened in the slot before its card said who it is
 
     def absorb(self, card: Card) -> None:
         """Take in a record that was stored by another run, and was not known at our start."""
-        holders = [gpu for gpu in self.gpus.values() if _is_surely_same(gpu.identity, card.identity)]
-        for gpu in self.gpus.values():
-            if not holders and gpu.former and _is_surely_same(gpu.former.identity, card.identity):
-                gpu.former = merged(card, gpu.former, self._time.now())
-                return
-        if holders:
-            min(holders, key=lambda gpu: gpu.address != card.identity.address).adopt(card)
-            return
-        known = self._take_removed(card.identity)
-        self.removed.append(merged(card, known, self._time.now()) if known else card)
+        if not (holder := self._holder_of(card.identity)):
+            known = self._take_removed(card.identity)
+            self.removed.append(merged(card, known, self._time.now()) if known else card)
+        elif holder.former:
+            holder.former = merged(card, holder.former, self._time.now())
+        else:
+            holder.adopt(card)
 
     def amend(self, identity: Identity, change: Callable[[Gpu], Change]) -> Change:
         """Apply `change` to the GPU of a card, wherever its record is. One that has left gets a stand-in."""
-        gpus = sorted(self.gpus.values(), key=lambda gpu: gpu.address != identity.address)
-        holder = next(
-            (gpu for gpu in gpus if _is_surely_same((gpu.former or gpu.card).identity, identity)), None
-        )
+        holder = self._holder_of(identity)
         if holder and not holder.former:
             return change(holder)
         card = (holder.former if holder else self._take_removed(identity)) or Card(identity)
@@ -112,6 +104,12 @@ class Seating:
         else:
             self.removed.append(stand_in.card)
         return outcome
+
+    def _holder_of(self, identity: Identity) -> Gpu | None:
+        gpus = sorted(self.gpus.values(), key=lambda gpu: gpu.address != identity.address)
+        return next(
+            (gpu for gpu in gpus if _is_surely_same((gpu.former or gpu.card).identity, identity)), None
+        )
 
     def _reseat(self, gpu: Gpu, identity: Identity, *, is_asleep: bool) -> Gpu:
         address, before = gpu.address, gpu.former or gpu.card
@@ -184,6 +182,11 @@ class Seating:
     def _off_slot(self, card: Card) -> Card:
         now = self._time.now()
         return life.without_cause(card, filter(_is_of_slot, card.episodes), now, self._time.unix())
+
+
+def _is_blank(gpu: Gpu) -> bool:
+    """Whether nothing is known of the card in a slot."""
+    return not (gpu.former or gpu.last_reading or gpu.identity.model or has_own_id(gpu.identity))
 
 
 def _is_of_slot(episode: Episode) -> bool:

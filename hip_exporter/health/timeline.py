@@ -59,11 +59,7 @@ def moved_card(card: Card, moved: Moved) -> Card:
 
     def moved_episode(episode: Episode) -> Episode:
         suspects = tuple(replace(one, seen_unix=moved(one.seen_unix)) for one in episode.suspects)
-        ended = episode.finding.ended_unix
-        finding = replace(episode.finding, ended_unix=ended and moved(ended))
-        return replace(
-            episode, finding=finding, last_seen_unix=moved(episode.last_seen_unix), suspects=suspects
-        )
+        return replace(episode, last_seen_unix=moved(episode.last_seen_unix), suspects=suspects)
 
     return replace(
         card,

@@ -28,6 +28,7 @@ _START_SECONDS = 30.0  # without persistence mode, NVML starts every GPU first
 _MAX_BACK_OFF_CYCLES = 4
 _FIRST_PATIENCE_CYCLES = 3
 _MAX_PATIENCE_CYCLES = 24
+_SLOW_READ = "reads of the GPU take longer than sample.timeout"
 
 
 class _Awaited:
@@ -67,6 +68,7 @@ class Sampler:
         self._skipped: frozenset[str] = frozenset()
         self._pending: dict[str, _Awaited] = {}
         self._blocked: dict[str, int] = {}  # by address, the cycles since its read missed the deadline
+        self._slow: set[str] = set()  # GPUs whose last read did return, though late
         self._dying: dict[Child, frozenset[str]] = {}  # with the GPUs that each was blocked on
         self._unreported_xids: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._patience_cycles = _FIRST_PATIENCE_CYCLES
@@ -182,7 +184,9 @@ class Sampler:
         if reading and reading.new_xids:
             self._unreported_xids[address].update(reading.new_xids)  # NVML gives each once, late or not
         if self._blocked.pop(address, None) is not None:
+            self._slow.add(address)
             return  # it was counted as a timeout, and some of its values are that old
+        self._slow.discard(address)
         if awaited := self._pending.pop(address, None):
             awaited.close()
             if reading and (xids := self._unreported_xids.pop(address, None)):
@@ -231,7 +235,9 @@ class Sampler:
         self._on_change()
 
     def _time_out(self, address: str) -> None:
-        self._fail_gpu(address, Problem("timeout", BLOCKED_READ))
+        if self._blocked.get(address, 0) >= _FIRST_PATIENCE_CYCLES:
+            self._slow.discard(address)
+        self._fail_gpu(address, Problem("timeout", _SLOW_READ if address in self._slow else BLOCKED_READ))
 
     def _fail_gpus(self, source: ErrorSource, error: str) -> None:
         for address in set(self.offered) - self.setup.leave_alone:

@@ -226,6 +226,16 @@ def gone_after_a_fault(bench):
     del bench.kernel_says("xid", 79).cards[A]
 
 
+def faulty_while_silent_after_a_reboot(bench):
+    bench.restart(reboot=True)
+    bench.read(None).kernel_says("xid", 54).readings.clear()
+
+
+def known_by_its_uuid_only_later(bench):
+    bench.cards[A], bench.identities["plain"] = "plain", {"uuid": None, "model": "A100"}
+    bench.cycle().kernel_says("xid", 54).identities["plain"] = {"model": "A100"}
+
+
 def amid_a_driver_upgrade(bench):
     bench.unbound = {A, B}
     bench.cycle()
@@ -233,7 +243,15 @@ def amid_a_driver_upgrade(bench):
 
 @pytest.mark.parametrize("reboot", [False, True])
 @pytest.mark.parametrize(
-    "story", [silent_after_a_fault, replaced_after_a_fault, gone_after_a_fault, amid_a_driver_upgrade]
+    "story",
+    [
+        silent_after_a_fault,
+        replaced_after_a_fault,
+        gone_after_a_fault,
+        faulty_while_silent_after_a_reboot,
+        known_by_its_uuid_only_later,
+        amid_a_driver_upgrade,
+    ],
 )
 def test_a_state_file_that_is_read_late_gives_what_a_prompt_one_does(story, reboot):
     def after_restart(is_late):

@@ -137,7 +137,7 @@ class TestOnRealHip:
         assert probe(0, level="quick").last == Finished("complete")
         assert probe(0, {"TMPDIR": "/dev/null/absent"}, "quick").last == Finished("complete")
         skip = probe(0, with_small_files(tmp_path), "quick").last.skip
-        assert (skip.reason, "TMPDIR" in skip.message) == ("no_runtime", True)
+        assert (skip.reason, skip.obstacle, "TMPDIR" in skip.message) == ("no_runtime", "shortage", True)
 
 
 @pytest.mark.rocm
