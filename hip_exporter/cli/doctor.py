@@ -20,8 +20,9 @@ from hip_exporter.examining.survey import Survey
 from hip_exporter.host.time_sync import why_clock_is_unsure
 from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import COMPILING
+from hip_exporter.model.sample import tenants
 from hip_exporter.probing.probe import Probe, make_request
-from hip_exporter.probing.schedule import WHY_EXCLUSIVE, tenants
+from hip_exporter.probing.schedule import WHY_EXCLUSIVE
 from hip_exporter.supervisor import Supervisor
 from hip_exporter.web.server import check_port, check_web_config
 

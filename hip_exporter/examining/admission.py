@@ -10,8 +10,9 @@ from hip_exporter.examining.survey import Survey
 from hip_exporter.health.record import is_same_card
 from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.probe import ProbeRequest, Skip
+from hip_exporter.model.sample import tenants
 from hip_exporter.probing.runner import WATCH_SECONDS, Runner
-from hip_exporter.probing.schedule import Occupancy, Situation, permit, tenants
+from hip_exporter.probing.schedule import Occupancy, Situation, permit
 
 STOPPED = Skip("interrupted", "The test was stopped.")
 STUCK = Skip("busy", "An earlier probe is stuck in the driver.")

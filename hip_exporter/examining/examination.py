@@ -21,12 +21,12 @@ from hip_exporter.health.verdict import as_configured, findings_on, worst
 from hip_exporter.model.device import Identity, Partition
 from hip_exporter.model.health import Document, Finding, Verdict
 from hip_exporter.model.probe import Injection, ProbeRequest, ProbeResult, Skip, Stage
-from hip_exporter.model.sample import Reading
+from hip_exporter.model.sample import Reading, tenants
 from hip_exporter.model.tensor_path import unreached_tensor_path
 from hip_exporter.probing.probe import request_for
 from hip_exporter.probing.programs import build_new_program, new_seed
 from hip_exporter.probing.repeats import Attempt, Case, has_failed, has_tested
-from hip_exporter.probing.schedule import LINGER_SECONDS, tenants
+from hip_exporter.probing.schedule import LINGER_SECONDS
 
 _MOST_PROBES_KEPT = 8
 # A burn-in's load lasts long enough to heat a card through, and leaves time for the round's memory sweep.

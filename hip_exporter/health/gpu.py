@@ -462,8 +462,9 @@ class Gpu:
         card = software.after_passes_on(card, cards)
         is_starting = around.presence is not None and around.presence.is_starting
         card = life.after_signs(with_failures_marked(card, signs.settings, is_starting=is_starting), signs)
-        why = self.refusals.why_never_probed(card, cards, self.reading, around.settings, self.sampled_at)
-        if signs.read_at and why:
+        if signs.read_at and (
+            why := self.refusals.why_never_probed(card, cards, self.reading, around.settings, self.sampled_at)
+        ):
             card = life.with_readings_for_proof(card, why)
         self.card = card
 

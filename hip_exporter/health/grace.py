@@ -11,8 +11,8 @@ class DriverGrace:
     def __init__(self, record: NodeRecord) -> None:
         self.gone_since_unix: dict[Vendor, float | None] = {}
         self.loads: dict[Vendor, DriverLoad] = {}
-        self.take_times(record)
-        self._unbound: set[Vendor] = {vendor for vendor, since in self.gone_since_unix.items() if since}
+        self._unbound: set[Vendor] = set()
+        self.absorb(record)
 
     def follow(self, inventory: Inventory, now_unix: float) -> None:
         on_bus = inventory.on_bus.values()

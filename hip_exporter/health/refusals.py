@@ -7,9 +7,8 @@ from hip_exporter.config.settings import Settings
 from hip_exporter.health import software
 from hip_exporter.health.record import Card
 from hip_exporter.model.probe import COMPILING, ProbeResult
-from hip_exporter.model.sample import Reading
+from hip_exporter.model.sample import Reading, tenants
 from hip_exporter.probing.repeats import has_tested
-from hip_exporter.probing.schedule import tenants
 
 _OURS_TO_MEND = ("no_runtime", "no_permission", "unsupported")
 # Each with how long it must last to be the site's choice. A job or a prolog may bring some for a while.

@@ -215,10 +215,10 @@ class _Inquiry:
         first = min((since for gpu, since in early.items() if gpu not in unused), default=0)
         differing = self._differing()
         if timeline.wait and not timeline.is_stalled:
-            savers = self._some_of(timeline.host_workers)
+            savers = timeline.host_workers
             excuse = (
-                f"while {savers} worked on the host, as in a checkpoint or a compile"
-                if timeline.host_workers
+                f"while {self._some_of(savers)} worked on the host, as in a checkpoint or a compile"
+                if savers
                 else "which is too short to tell from a checkpoint"
             )
             self.notes.append(

@@ -211,9 +211,16 @@ class Reading(Struct, frozen=True):
     processes: tuple[Process, ...] | None = None  # None when some may be hidden from us
     is_being_reset: bool = False  # by the way in which amdgpu refuses its sensors
     is_prohibited: bool = False  # its compute mode lets no process open it
-    exclusive: Literal["exclusive_mode", "mps", "mig", "shared_fabric"] | None = (
-        None  # bars the daemon's probes
-    )
+    exclusive: Literal["exclusive_mode", "mps", "mig", "shared_fabric"] | None = None  # bars probes
+
+
+def tenants(reading: Reading | None) -> frozenset[int] | None:
+    """The compute processes, or None when unsure. A compositor is no tenant."""
+    if reading is not None and reading.suspended:
+        return frozenset()
+    if reading is None or reading.processes is None:
+        return None
+    return frozenset(process.pid for process in reading.processes if process.compute)
 
 
 # What is said of a GPU whose driver blocks.

@@ -11,7 +11,7 @@ from hip_exporter.config.durations import format_duration
 from hip_exporter.config.settings import DEFAULT_BUDGET_RATIO, ProbeSettings
 from hip_exporter.model.device import Identity
 from hip_exporter.model.probe import TURN_DUTY_RATIO, TURN_LEAD_SECONDS, Level, Skip, Turn
-from hip_exporter.model.sample import PartitionReading, Reading
+from hip_exporter.model.sample import PartitionReading, Reading, tenants
 
 MIB = 1 << 20
 QUICK_FREE_BYTES = 768 * MIB  # a CUDA context takes 526 MiB as it opens, and a probe then holds 300
@@ -67,15 +67,6 @@ class Situation(Struct, frozen=True):
     neighbour_paused: bool = False  # another GPU is, and the runtime would open that one too
     has_scheduler: bool = False  # one that can be asked who has the GPU
     awaits_proof: bool = False  # it is out of service meanwhile, so it neither rests nor sleeps first
-
-
-def tenants(reading: Reading | None) -> frozenset[int] | None:
-    """The compute processes, or None when unsure. A compositor is no tenant."""
-    if reading is not None and reading.suspended:
-        return frozenset()
-    if reading is None or reading.processes is None:
-        return None
-    return frozenset(process.pid for process in reading.processes if process.compute)
 
 
 def observe(before: Occupancy, reading: Reading | None, allocated: bool | None, now: float) -> Occupancy:

@@ -7,8 +7,8 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from hip_exporter.model.device import Identity
-from hip_exporter.model.sample import Reading, Sampled
-from hip_exporter.probing.schedule import LINGER_SECONDS, Occupancy, observe, tenants
+from hip_exporter.model.sample import Reading, Sampled, tenants
+from hip_exporter.probing.schedule import LINGER_SECONDS, Occupancy, observe
 
 _OPENING_SECONDS = 0.25  # for which our own context's memory may show with no owner
 

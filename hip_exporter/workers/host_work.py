@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hip_exporter.host.namespaces import knows_pids_of
 from hip_exporter.host.procfs import list_pids, read_proc
-from hip_exporter.model.sample import Reading, Sample
+from hip_exporter.model.sample import Reading, Sample, tenants
 
 _IDLE_BELOW = 0.5
 _BYTES_PER_SECOND = 5e6  # far above any log
@@ -127,7 +127,7 @@ class HostWorkWatch:
 def _idle_ranks(reading: Reading | None) -> frozenset[int]:
     if reading is None or reading.busy_ratio is None or reading.busy_ratio >= _IDLE_BELOW:
         return frozenset()
-    return frozenset(one.pid for one in reading.processes or () if one.compute)
+    return tenants(reading) or frozenset()
 
 
 def _count(name: str, text: str) -> int:

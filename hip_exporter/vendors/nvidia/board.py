@@ -16,6 +16,7 @@ from hip_exporter.model.sample import (
     Reading,
     Sample,
     SampleRequest,
+    tenants,
 )
 from hip_exporter.vendors.nvidia import mig
 from hip_exporter.vendors.nvidia.activity import Activity
@@ -52,7 +53,7 @@ class BoardReader:
         self._mig_enabled = False
         self._nvlinks = NvLinks(host.per_link)
         self._fabric_manager = FabricManager(host.procfs)
-        self._linked_tenants: set[int] = set()
+        self._linked_tenants: frozenset[int] = frozenset()
         self._xids = Xids()
         self._activity = Activity()
         self._process_use: ProcessUse | None = None
@@ -119,8 +120,8 @@ class BoardReader:
     def _with_fabric(self, gpu: Queries, reading: Reading) -> Reading:
         """A shared fabric leaves out a GPU that is not given out, and turns off the links of a lone one."""
         links, fabric, manager = self._nvlinks.read(gpu), read_fabric(gpu), self._fabric_manager
-        tenants = {one.pid for one in reading.processes or () if one.compute}
-        self._linked_tenants = tenants if links.states.get("up") else tenants & self._linked_tenants
+        held_by = tenants(reading) or frozenset()
+        self._linked_tenants = held_by if links.states.get("up") else held_by & self._linked_tenants
         is_unlinked = links.states.get("up") == 0 and not self._linked_tenants  # or they fell under a job
         # Before Hopper, only the links show it.
         is_outside = fabric.state == "in_progress" if fabric else is_unlinked and manager.has_switches()
