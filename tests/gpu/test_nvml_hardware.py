@@ -152,6 +152,7 @@ def expected_series(smi):
 NOT_IN_THE_QUERY = (
     "activity",
     "waiting",
+    "host_working",
     "energy",
     "fabric_healthy",
     "pcie_traffic",
